@@ -1,0 +1,20 @@
+"""Linear regression by gradient descent that reaches the minimum on raw data."""
+
+from importlib import import_module
+from types import ModuleType
+
+from . import datasets
+from ._descent.stability import DivergenceError
+from ._estimators.function import gradient_descent
+from ._estimators.regressor import GDRegressor
+from ._estimators.search import GDRegressorCV
+
+__version__ = "0.1.0"
+__all__ = ["DivergenceError", "GDRegressor", "GDRegressorCV", "datasets", "gradient_descent"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `skgd.plot` on first use, since matplotlib is an extra."""
+    if name == "plot":
+        return import_module("skgd.plot")
+    raise AttributeError(f"module 'skgd' has no attribute {name!r}")

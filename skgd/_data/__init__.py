@@ -1,0 +1,1 @@
+"""Sources of rows, behind one interface: map over blocks of rows and add."""

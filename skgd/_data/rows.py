@@ -1,0 +1,96 @@
+"""The interface between the descent and the data, wherever the data lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .blocks import EPS, Array, Block, select_columns, shifted
+
+T = TypeVar("T")
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers or arrays, or tuples of them term by term."""
+    if isinstance(left, tuple):
+        return tuple(a + b for a, b in zip(left, right, strict=True))
+    return left + right
+
+
+class Rows(ABC):
+    """Rows that can be read again and again, one block at a time.
+
+    Attributes
+    ----------
+    n_features : int
+        The number of columns of X.
+    n_rows : int or None
+        None where only a pass could tell.
+    sparse : bool
+        Whether blocks are sparse, which decides what is cheap.
+    precision : float or array
+        The relative rounding error of the dtype that each column came in.
+    names : sequence of str, or None
+        The features' names, for error messages.
+    """
+
+    n_features: int
+    n_rows: int | None = None
+    sparse: bool = False
+    precision: Any = EPS
+    names: Any = None
+
+    @abstractmethod
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        """Make one pass: apply the function to every block, and merge the results."""
+
+    def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
+        """Yield every row once, shuffled if `rng` is given, in whole numbers of batches."""
+        raise NotImplementedError
+
+    def split(self, fraction: float, seed: int) -> tuple["Rows", "Rows"]:
+        """The rows to train on, and a random `fraction` to hold out."""
+        raise NotImplementedError
+
+    def sample(self, size: int) -> "Rows":
+        """About `size` rows, the same each time, or all if that is no dearer."""
+        return self
+
+    def map(self, function: Callable[[Block], Block]) -> "Rows":
+        """These rows, with the function applied whenever a block is read."""
+        return Mapped(self, function)
+
+    def derive(self, function: Callable[[Block], Array]) -> "Rows":
+        """Rows whose only content is y = function(block), to be read several times."""
+        return self.map(lambda block: Block(None, function(block), block.weight))
+
+    def reweigh(self, function: Callable[[Block], Array]) -> "Rows":
+        """The features alone, with each row's weight multiplied by function(block)."""
+        return self.map(lambda block: Block(block.X, block.y[:, :0], block.weigh(function(block))))
+
+    def select(self, columns: Array) -> "Rows":
+        """Some of the features, and no target."""
+        narrow = self.map(lambda b: Block(select_columns(b.X, columns), b.y[:, :0], b.weight))
+        narrow.n_features = len(columns)
+        return narrow
+
+    def shift(self, origin: Array) -> "Rows":
+        """These rows, with `origin` taken from their features."""
+        return self.map(lambda block: block._replace(X=shifted(block.X, origin)))
+
+
+class Mapped(Rows):
+    """Another source's rows, transformed as they are read."""
+
+    def __init__(self, source: Rows, transform: Callable[[Block], Block]) -> None:
+        self.source, self.transform = source, transform
+        self.n_features, self.n_rows = source.n_features, source.n_rows
+        self.sparse, self.precision = source.sparse, source.precision
+
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        transform = self.transform  # the function may travel, and must not take `self` along
+        return self.source.reduce(lambda block: function(transform(block)), merge)
+
+    def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
+        return map(self.transform, self.source.in_sequence(rng, batch_size))

@@ -1,0 +1,202 @@
+"""Rows from a Hugging Face dataset, read as Arrow batches and never held all at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, IterableDataset
+from tqdm.auto import tqdm
+
+from .blocks import EPS, Array, Block
+from .chunks import (
+    Chunked,
+    check_weights,
+    merge_chunks,
+    reduce_chunk,
+    require_rows,
+    rows_that_count,
+)
+from .moments import require_finite
+from .rows import Rows, T, add
+from .table import Table
+from .threads import ahead
+
+_VALUES_PER_BATCH = 2**20
+_VALUES_PER_SHUFFLE = 2**22  # how many are mixed in memory for the solvers that take rows in turn
+_ROWS_PER_SLICE = 256
+
+
+class Stream(Chunked):
+    """The named columns of a `datasets.Dataset` or `datasets.IterableDataset`."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        features: Sequence[str] | None,
+        targets: Sequence[str],
+        weight: str | None,
+        verbose: bool,
+    ) -> None:
+        if not isinstance(dataset, Dataset | IterableDataset):
+            hint = " Choose a split, such as dataset['train']." if isinstance(dataset, dict) else ""
+            raise TypeError(
+                f"Expected a datasets.Dataset or IterableDataset; got {type(dataset).__name__}.{hint}"
+            )
+        self.dataset, self.verbose = dataset.with_format("arrow"), verbose
+        self.length = len(dataset) if isinstance(dataset, Dataset) else None
+        self.batch_rows = max(_VALUES_PER_BATCH // len(dataset.column_names or range(64)), 1024)
+        self._fingerprint: Array | None = None
+
+        # The columns show in the first batch; the first pass goes on from there.
+        batches = iter(self.dataset.iter(self.batch_rows))
+        head: pa.Table = require_rows(next(batches, None))
+        self._opened = [chain([head], batches)]
+        self.targets, self.weights = list(targets), [] if weight is None else [weight]
+        if features is None:
+            features = [
+                name for name in head.column_names if name not in self.targets + self.weights
+            ]
+        if not len(features):
+            raise ValueError("There are no feature columns: at least one is needed.")
+        self.names, self.n_features = list(features), len(features)
+        for name in self.targets + self.weights:
+            _column(head, name)
+        self.precision = np.array([_precision(_column(head, name).type) for name in self.names])
+
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        return require_rows(
+            merge_chunks(merge, self._pass(lambda t: reduce_chunk(t, function, merge)))
+        )
+
+    def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
+        # A dataset with random access is read in short slices from all over, in case it is sorted.
+        scatter = rng if self.length is not None and self.share is None else None
+        window = max(_VALUES_PER_SHUFFLE // self.n_features, batch_size)
+        waiting: list[Block] = []
+        for block in self._pass(_whole, scatter):
+            waiting.append(block)
+            if sum(len(each.y) for each in waiting) >= window:
+                table = _joined(waiting)
+                end = table.n_rows - table.n_rows % batch_size
+                waiting = [table.block(np.arange(end, table.n_rows))]
+                yield from Table(*table.block(slice(0, end))).in_sequence(rng, batch_size)
+        if sum(len(each.y) for each in waiting):
+            yield from _joined(waiting).in_sequence(rng, batch_size)
+
+    def sample(self, size: int) -> Rows:
+        """Keep the rows with the lowest random keys, so that one pass is enough."""
+        rng, kept, keys, limit = np.random.default_rng(0), [], np.empty(0), 1.0
+        for chunk in self._pass(lambda table: table):
+            drawn = rng.random(chunk.n_rows)
+            chosen = np.flatnonzero(drawn <= limit)
+            kept, keys = [*kept, chunk.block(chosen)], np.concatenate([keys, drawn[chosen]])
+            if len(keys) > size:
+                limit = np.partition(keys, size - 1)[size - 1]
+                kept, keys = (
+                    [_joined(kept).block(np.flatnonzero(keys <= limit))],
+                    keys[keys <= limit],
+                )
+        sample = _joined(kept)
+        sample.precision = self.precision
+        return sample
+
+    def _pass(
+        self, function: Callable[[Table], T], scatter: np.random.Generator | None = None
+    ) -> Iterator[T]:
+        """Apply the function to each batch, and check at the end that the rows have not changed."""
+
+        def process(numbered: tuple[int, pa.Table]) -> tuple[T, Array]:
+            number, batch = numbered
+            table = self._table(batch)
+            return function(rows_that_count(table, number, self.share)), self._digest(table)
+
+        fingerprint = np.zeros(2, np.uint64)
+        quiet = not self.verbose
+        with tqdm(total=self.length, desc="pass", unit=" rows", leave=False, disable=quiet) as bar:
+            for result, digest in ahead(process, enumerate(self._batches(scatter))):
+                fingerprint += digest
+                bar.update(int(digest[0]))
+                yield result
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint
+        elif (fingerprint != self._fingerprint).any():
+            raise ValueError(
+                f"The dataset yielded different rows on a later pass ({fingerprint[0]} rows, after "
+                f"{self._fingerprint[0]} on the first). This fit needs to read the same rows again; "
+                "use partial_fit for a source that can be read only once."
+            )
+
+    def _batches(self, scatter: np.random.Generator | None) -> Iterable[pa.Table]:
+        if self._opened:
+            return self._opened.pop()
+        if scatter is None or self.length is None:
+            return self.dataset.iter(self.batch_rows)
+        starts = scatter.permutation(range(0, self.length, _ROWS_PER_SLICE)).tolist()
+        count = self.batch_rows // _ROWS_PER_SLICE
+        return (
+            pa.concat_tables(
+                self.dataset[at : at + _ROWS_PER_SLICE] for at in starts[i : i + count]
+            )
+            for i in range(0, len(starts), count)
+        )
+
+    def _table(self, batch: pa.Table) -> Table:
+        y, weight = _values(batch, self.targets), None
+        require_finite(y, "y", self.targets)
+        if self.weights:
+            weight = _values(batch, self.weights)[:, 0]
+            check_weights(weight, f"column '{self.weights[0]}'")
+        return Table(_values(batch, self.names), y, weight)
+
+    def _digest(self, table: Table) -> Array:
+        """The row count and a hash of the rows, to be summed, so that their order is free."""
+        if self.length is not None:  # a Dataset cannot change
+            return np.array([table.n_rows, 0], np.uint64)
+        parts = (
+            [table.X, table.y]
+            if table.weight is None
+            else [table.X, table.y, table.weight[:, None]]
+        )
+        rows = sum(part.view(np.uint64).sum(axis=1) * (2 * i + 1) for i, part in enumerate(parts))
+        return np.array(
+            [table.n_rows, ((rows ^ rows >> 32) * 0x9E3779B97F4A7C15 >> 7).sum()], np.uint64
+        )
+
+
+def _column(batch: pa.Table, name: str) -> pa.ChunkedArray:
+    if batch.schema.get_field_index(name) < 0:
+        raise ValueError(f"Column '{name}' is missing; the dataset has {batch.column_names}.")
+    column = batch.column(name)
+    if column.null_count:
+        raise ValueError(f"Column '{name}' contains nulls. Drop those rows or impute the values.")
+    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    if not any(is_kind(column.type) for is_kind in kinds):
+        raise ValueError(
+            f"Column '{name}' holds {column.type}, not numbers. Encode it, or leave it out of "
+            "`features`."
+        )
+    return column
+
+
+def _precision(dtype: pa.DataType) -> float:
+    return float(np.finfo(dtype.to_pandas_dtype()).eps) if pa.types.is_floating(dtype) else EPS
+
+
+def _values(batch: pa.Table, names: Sequence[str]) -> Array:
+    values = np.empty((batch.num_rows, len(names)), order="F")
+    for j, name in enumerate(names):
+        values[:, j] = _column(batch, name).to_numpy()
+    return values
+
+
+def _whole(table: Table) -> Block:
+    return table.block(slice(0, table.n_rows))
+
+
+def _joined(blocks: Sequence[Block]) -> Table:
+    """One table in row order, which is the order to gather rows from."""
+    Xs, ys, weights = zip(*blocks, strict=True)
+    X = np.concatenate(Xs, out=np.empty((sum(map(len, Xs)), Xs[0].shape[1])))
+    return Table(X, np.concatenate(ys), None if weights[0] is None else np.concatenate(weights))

@@ -1,0 +1,163 @@
+"""Rows in memory: an array, a sparse matrix or a data frame, converted block by block."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .blocks import EPS, Array, Block, Matrix, is_sparse, row_range, select_columns, shifted
+from .rows import Rows, T, add
+from .threads import ahead, in_stripes
+
+SMALL = 2**17  # values that are not worth splitting into blocks
+
+
+class Table(Rows):
+    """Rows with random access.
+
+    Parameters
+    ----------
+    X : array, csr_array, or pandas or polars frame
+        Numeric features, which are never changed.
+    y : array of shape (n_rows, n_targets)
+        Float64 targets.
+    weight : array of shape (n_rows,) or None
+        Float64 weights.
+    precision : float or array
+        See `Rows`.
+    index : array of shape (n_rows,) or None
+        The rows of X that belong to the table, if not all do.
+    """
+
+    n_rows: int
+
+    def __init__(
+        self,
+        X: Any,
+        y: Array,
+        weight: Array | None = None,
+        precision: Any = EPS,
+        index: Array | None = None,
+    ) -> None:
+        self.X, self.y, self.weight, self.precision, self.index = X, y, weight, precision, index
+        self.n_rows, self.n_features, self.sparse = len(y), X.shape[1], is_sparse(X)
+
+    def block(self, rows: slice | Array) -> Block:
+        """Read a range of rows, or the rows at some positions."""
+        X = _read(self.X, rows if self.index is None else self.index[rows])
+        return Block(X, _read(self.y, rows), None if self.weight is None else self.weight[rows])
+
+    def subset(self, rows: Array) -> "Table":
+        """The rows at some positions. A large dense X is not copied."""
+        if self.sparse or len(rows) * self.n_features <= SMALL:
+            return Table(*self.block(rows), self.precision)
+        weight = None if self.weight is None else self.weight[rows]
+        index = rows if self.index is None else self.index[rows]
+        return Table(self.X, self.y[rows], weight, self.precision, index)
+
+    def without_weightless(self) -> "Table":
+        """Drop the rows of weight 0, so that nothing in them can count."""
+        if self.weight is None or self.weight.all():
+            return self
+        return self.subset(np.flatnonzero(self.weight))
+
+    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        return functools.reduce(merge, in_stripes(self._folder(function, merge), self._spans()))
+
+    def reduce_serially(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """`reduce`, for callers that are themselves one of several threads."""
+        return self._folder(function, merge)(self._spans())
+
+    def collect(self, function: Callable[[Block], Array]) -> Array:
+        """Stack the function's results, which have one entry for each row."""
+        first, *rest = self._spans()
+        head = function(self.block(first))
+        if not rest:
+            return head
+        stacked = np.empty_like(head, shape=(self.n_rows, *head.shape[1:]))
+        stacked[first] = head
+
+        def fill(spans: Sequence[slice]) -> None:
+            for span in spans:
+                stacked[span] = function(self.block(span))
+
+        in_stripes(fill, rest)
+        return stacked
+
+    def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
+        spans = self._spans(multiple=batch_size)
+        order = None if rng is None else rng.permutation(self.n_rows)
+        pieces: list[Any] = spans if order is None else [order[span] for span in spans]
+        return map(self.block, pieces) if len(spans) == 1 else ahead(self.block, pieces)
+
+    def sample(self, size: int) -> Rows:
+        if size >= self.n_rows:
+            return self
+        rows = np.random.default_rng(0).choice(self.n_rows, size, replace=False, shuffle=False)
+        return self.subset(np.sort(rows))
+
+    def split(self, fraction: float, seed: int) -> tuple[Rows, Rows]:
+        held = np.random.default_rng(seed).permutation(self.n_rows) < fraction * self.n_rows
+        if held.all():
+            raise ValueError(
+                f"early_stopping cannot hold out validation_fraction={fraction} of "
+                f"n_samples={self.n_rows} and leave rows to train on."
+            )
+        return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
+
+    def derive(self, function: Callable[[Block], Array]) -> Rows:
+        return Table(np.empty((self.n_rows, 0)), self.collect(function), self.weight)
+
+    def reweigh(self, function: Callable[[Block], Array]) -> Rows:
+        weight = self.collect(lambda block: block.weigh(function(block)))
+        return Table(self.X, self.y[:, :0], weight, self.precision, self.index)
+
+    def select(self, columns: Array) -> Rows:
+        if not self.sparse and (self.index is not None or len(columns) > self.n_features / 8):
+            return super().select(columns)
+        if not self.sparse:
+            narrow = self.collect(lambda block: select_columns(block.X, columns))
+        else:
+            narrow = select_columns(self.X, columns)
+        return Table(narrow, self.y[:, :0], self.weight)
+
+    def shift(self, origin: Array) -> Rows:
+        if not self.sparse:
+            return super().shift(origin)
+        return Table(shifted(self.X, origin), self.y, self.weight, self.precision)
+
+    def _folder(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T]
+    ) -> Callable[[Sequence[slice]], T]:
+        return lambda spans: functools.reduce(merge, (function(self.block(s)) for s in spans))
+
+    def _spans(self, multiple: int = 1) -> list[slice]:
+        """Cut the rows into blocks that fit the cache, yet dwarf each block's results."""
+        n, d = self.n_rows, max(self.n_features, 1)
+        size = self.X.nnz if self.sparse else n * d
+        if size <= SMALL:
+            return [slice(0, n)]
+        if self.sparse:
+            length = -(-n // (2 * max(1, size // max(2**21, 16 * d))))
+        else:
+            length = min(max(2**19 // d, min(d, 2048)), 2**14, max(n // 24, SMALL // d, 1))
+        length = -(-length // multiple) * multiple
+        return [slice(start, min(start + length, n)) for start in range(0, n, length)]
+
+
+def _read(X: Any, rows: slice | Array) -> Matrix:
+    if isinstance(X, np.ndarray):
+        # `take` is the faster gather, but would first copy all of an array in another order.
+        gather = not isinstance(rows, slice) and X.flags.c_contiguous
+        return X.take(rows, axis=0) if gather else X[rows]
+    if is_sparse(X):
+        return row_range(X, rows.start, rows.stop) if isinstance(rows, slice) else X[rows]
+    return frame_values(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
+
+
+def frame_values(frame: Any) -> Array:
+    """The numbers in a pandas or polars frame, with NaN for those that are missing."""
+    if hasattr(frame, "iloc"):
+        return frame.to_numpy(dtype=np.float64)
+    return frame.cast(float).to_numpy()

@@ -1,0 +1,1 @@
+"""One loop, and the kinds of step that it can take."""

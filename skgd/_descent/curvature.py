@@ -1,0 +1,191 @@
+"""The Hessian of J at one point, and the preconditioners made from it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._data.blocks import Array, Block, as_float, reciprocal
+from .._data.rows import Rows
+from .._data.summary import Summary, correlate, least_eigenvalue
+from .._objective.frame import Frame
+
+# Maps a gradient g to a direction near inverse(H) g, and a bound on g' inverse(H) g / 2.
+Preconditioner: TypeAlias = Callable[[Array], tuple[Array, float]]
+
+# Where no factor of H is at hand, no curvature is taken to be less than this, relative to the
+# diagonal. Far below any that is likely, so that slow progress is not mistaken for the end.
+LEAST_CURVATURE = 1e-12
+
+
+class Curvature:
+    """H = mass * Z'WZ + diag(l2), for the coefficients, with the intercept eliminated.
+
+    The best intercept follows from the coefficients, which amounts to centring Z on its
+    weighted mean. What is left is better conditioned, and is all that the solvers see.
+
+    Parameters
+    ----------
+    rows, summary
+        The rows, each weighted by the loss's curvature there, and their statistics.
+    frame : Frame
+        The coordinates of `rows`.
+    mass : float
+        The mean curvature of the loss.
+    l2, noise : array
+        For each column: its L2 strength, and its rounding error relative to its size.
+    """
+
+    def __init__(
+        self, rows: Rows, summary: Summary, frame: Frame, mass: float, l2: Array, noise: Array
+    ) -> None:
+        self.rows, self.summary, self.frame = rows, summary, frame
+        self.mass, self.l2, self.noise = mass, l2, noise
+        d = len(l2)
+        self.lean = (summary.mean[:d] - frame.center) * frame.gain
+        self.spread = summary.spread[:d] * frame.gain
+        self.diagonal = mass * (self.spread**2 + (1 - frame.bias) * self.lean**2) + l2
+
+    def reduce(self, gradient: Array) -> tuple[Array, float]:
+        """The gradient once the intercept is at its best, and what getting there gains."""
+        return gradient[:-1] - gradient[-1] * self.lean, gradient[-1] ** 2 / (2 * self.mass)
+
+    def complete(self, step: Array, gradient: Array) -> Array:
+        """Add the intercept's step to a step of the coefficients."""
+        intercept = -self.frame.bias * (gradient[-1] / self.mass + self.lean @ step)
+        return np.concatenate([step, [intercept]])
+
+    def times(self, vector: Array) -> Array:
+        """H vector, in one pass."""
+        frame = self.frame
+        if frame.bias:
+            frame = frame._replace(center=self.summary.mean[: len(vector)])
+        theta = np.concatenate([vector, [0.0]])
+
+        def of_block(block: Block) -> Array:
+            X = as_float(block.X)
+            return frame.pull(X, block.weigh(frame.predict(X, theta)))
+
+        return self.rows.reduce(of_block)[:-1] * (self.mass / self.summary.total) + self.l2 * vector
+
+    def among(self, columns: Array) -> "Curvature":
+        """The Hessian of some columns."""
+        if len(columns) == len(self.l2):
+            return self
+        total, n_rows, mean, spread, root = self.summary
+        rows = self.rows.select(columns) if root is None else self.rows
+        root = None if root is None else root[:, columns]
+        summary = Summary(total, n_rows, mean[columns], spread[columns], root)
+        l2, noise = self.l2[columns], self.noise[columns]
+        return Curvature(rows, summary, self.frame.on(columns), self.mass, l2, noise)
+
+    @cached_property
+    def root(self) -> Array:
+        """R, with H = R'R + diag(l2). Only for a summary with a root."""
+        assert self.summary.root is not None
+        root = self.summary.root[:, : len(self.l2)] * self.spread
+        return self.mass**0.5 * (root if self.frame.bias else np.vstack([root, self.lean]))
+
+    @cached_property
+    def matrix(self) -> Array:
+        """H itself."""
+        if self.summary.root is None:
+            return self._matrix_of(self.rows)[0]
+        matrix = self.root.T @ self.root
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def bound(self, gradient: Array) -> float:
+        """The most that a descent from a point with this gradient can gain."""
+        return (gradient * gradient) @ self._flexibility / 2
+
+    def jacobi(self, gradient: Array) -> tuple[Array, float]:
+        """The diagonal preconditioner."""
+        return gradient * self._inverse_diagonal, self.bound(gradient)
+
+    def sampled(self, size: int) -> Preconditioner | None:
+        """A preconditioner from some of the rows, or None if they miss a direction.
+
+        The other rows can only add curvature, so the bound holds however bad the sample is.
+        """
+        matrix, total = self._matrix_of(self.rows.sample(size))
+        gain = np.sqrt(self._inverse_diagonal)
+        solve = cholesky_solver(matrix, gain, self._safe_eigenvalue)
+        if solve is None:
+            return None
+
+        def precondition(gradient: Array) -> tuple[Array, float]:
+            direction = solve(gradient)
+            return direction, direction @ gradient / 2 * self.summary.total / total
+
+        return precondition
+
+    @cached_property
+    def solve(self) -> Callable[[Array], Array]:
+        """The exact preconditioner: H's pseudo-inverse. Only for a summary with a root."""
+        root, l2, gain = self.root, self.l2, np.sqrt(self._inverse_diagonal)
+        height, width = root.shape
+        if height < width and l2.any() and width > 512:
+            return _wide_ridge_solver(root, l2)
+        if height >= width or l2.any():
+            if solve := cholesky_solver(self.matrix, gain, self._safe_eigenvalue):
+                return solve
+        root = np.vstack([root, np.diag(np.sqrt(l2))]) if l2.any() else root
+        _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)
+        rounding = np.sqrt(directions**2 @ self.noise**2) + 1e-13 * singular.max(initial=0)
+        real = singular > rounding
+        basis = directions[real] / singular[real, None] * gain
+        return lambda gradient: (basis @ gradient) @ basis
+
+    @cached_property
+    def _inverse_diagonal(self) -> Array:
+        return reciprocal(self.diagonal)
+
+    @cached_property
+    def _flexibility(self) -> Array:
+        return reciprocal(self.l2 + LEAST_CURVATURE * self.diagonal)
+
+    @property
+    def _safe_eigenvalue(self) -> float:
+        return max(1e-9, 4 * self.noise.max() ** 2)
+
+    def _matrix_of(self, rows: Rows) -> tuple[Array, float]:
+        summary, correlation = correlate(rows)
+        d, gain = len(self.l2), self.frame.gain * self.mass**0.5
+        spread = summary.spread[:d] * gain
+        matrix = correlation[:d, :d] * spread
+        matrix *= spread[:, None]
+        if not self.frame.bias:
+            lean = (summary.mean[:d] - self.frame.center) * gain
+            matrix += np.outer(lean, lean)
+        matrix.flat[:: d + 1] += self.l2
+        return matrix, summary.total
+
+
+def cholesky_solver(
+    matrix: Array, gain: Array, least: float = 0.0, jitter: float = 0.0
+) -> Callable[[Array], Array] | None:
+    """Solve with a matrix that `gain` scales to a unit diagonal, if no eigenvalue is too small."""
+    balanced = matrix * gain
+    balanced *= gain[:, None]
+    balanced.flat[:: len(gain) + 1] += np.where(gain == 0, 1, jitter)
+    factor, failed = lapack.dpotrf(balanced.T, overwrite_a=True)
+    if failed or (least and least_eigenvalue(factor) < least):
+        return None
+    return lambda gradient: lapack.dpotrs(factor, gradient * gain)[0] * gain
+
+
+def _wide_ridge_solver(root: Array, l2: Array) -> Callable[[Array], Array]:
+    """Off the rows' span H is just the penalty, so no d x d matrix is needed."""
+    gain = reciprocal(np.sqrt(l2))
+    _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)
+
+    def solve(gradient: Array) -> Array:
+        along = directions @ (gradient * gain)
+        across = gradient * gain - along @ directions
+        across -= (directions @ across) @ directions  # what rounding left in the span
+        return (across + along / (1 + singular**2) @ directions) * gain
+
+    return solve

@@ -1,0 +1,123 @@
+"""Preconditioned batch steps for every loss and penalty, with corners sharpened in stages."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.blocks import Array, Block, as_float
+from .._objective.cost import Cost
+from .._objective.losses import Loss
+from .conjugate import solve_roughly
+from .curvature import Curvature
+from .gap import assess, exact_fit_floor
+from .lasso import proximal_step
+from .line_search import step_length
+from .loop import Iterate
+from .problem import Problem
+
+_PATIENCE = 30  # steps without progress, after which rounding is taken to have won
+
+
+class _Point(NamedTuple):
+    """J at a point, and what its softened stand-in says there."""
+
+    value: float
+    gradient: Array  # of the stand-in's smooth part
+    softening: float = 0.0  # the most that the stand-in's minimum can be off from J's
+    bulk: float | None = None  # see `assess`
+    caution: float = 1.0  # by how much the stand-in's curvature may mislead
+
+
+def newton_steps(
+    problem: Problem, cost: Cost, theta: Array, accuracy: float, width: float = 1.0
+) -> Iterator[Iterate]:
+    """Descend until the relative gap is under `accuracy`. J never rises between epochs.
+
+    A loss that bends sharply is replaced by one that bends over `width` of residual, and the
+    width shrinks whenever it has become the main error.
+    """
+    loss, damping, idle = cost.loss, 1.0, 0
+    best: Iterate | None = None
+    for epoch in count():
+        stage = loss.softened(width)
+        point = _inspect(cost, stage, theta)
+        curvature = problem.curvature(cost, stage, theta, damping)
+        goal = 0.3 * accuracy * ((point.bulk or point.value) + exact_fit_floor(cost))
+        step, gained, left = _direction(problem, cost, curvature, point, theta, goal, epoch)
+        now = assess(
+            cost, theta, point.value, point.softening + point.caution * gained + left, point.bulk
+        )
+
+        if best is None or now.cost <= best.cost * (1 + 1e-14):
+            progress = best is None or now.cost < best.cost * (1 - 1e-13) or now.gap < best.gap / 2
+            idle, best = 0 if progress else idle + 1, now
+            yield best
+        else:
+            idle += 1
+            if now.gap <= accuracy:
+                yield now._replace(theta=best.theta, cost=best.cost)
+        if (epoch and now.gap <= accuracy) or idle == _PATIENCE:
+            return
+
+        length = 1.0 if loss.quadratic else step_length(cost, stage, theta, step, point.gradient)
+        theta = theta + length * step
+        damping = np.clip(damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1), 1e-9, 1)
+        if gained < 0.3 * point.softening and point.softening > goal:
+            width /= 4
+
+
+def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
+    ridge = cost.penalty.l2 * theta
+    if not stage.robust:
+        value, gradient = cost.evaluate(theta)
+        return _Point(value, gradient + ridge)
+    (rows, reader), loss = cost.reading, cost.loss
+    cap = loss.height(10.0)
+
+    def of_block(block: Block) -> tuple[Array, Array]:
+        block = block._replace(X=as_float(block.X))
+        residual = reader.residual(block, theta)
+        force, sharp = stage.slope(residual), loss.slope(residual)
+        values = loss.value(residual, sharp)
+        softening = values - loss.value(residual, force)
+        terms = (values, softening, np.minimum(values, cap), force * force)
+        return np.array([block.total(term) for term in terms]), reader.pull(block, force)
+
+    sums, pull = rows.reduce(of_block)
+    value, softening, bulk, power = sums / cost.summary.total
+    penalty = cost.penalty.value(theta)
+    # Curvature holds only within the bend, so gains are judged against the cost inside it.
+    caution = max(1.0, bulk * stage.stiffness / power) if power else 1.0
+    gradient = ridge - pull / cost.summary.total
+    return _Point(value + penalty, gradient, softening, bulk + penalty, caution)
+
+
+def _direction(
+    problem: Problem,
+    cost: Cost,
+    curvature: Curvature,
+    point: _Point,
+    theta: Array,
+    goal: float,
+    epoch: int,
+) -> tuple[Array, float, float]:
+    """The step to the minimum of the local model, its gain, and a bound on what it leaves."""
+    gradient, intercept_gain = curvature.reduce(point.gradient)
+    goal /= point.caution
+    if not cost.penalty.smooth:
+        penalty, noise = cost.penalty.on(slice(-1)), cost.rounding(theta) * curvature.mass**0.5
+        step, gained, left = proximal_step(curvature, gradient, theta[:-1], penalty, goal, noise)
+    elif curvature.summary.root is not None:
+        step = -curvature.solve(gradient)
+        gained, left = -(step @ gradient) / 2, 0.0
+    else:
+        # Early stopping can only choose among the points that it is shown.
+        budget = min(epoch + 1, 100) if problem.settings.early_stopping else 100
+        step, gained, left, enough = solve_roughly(
+            curvature.times, curvature.jacobi, gradient, goal, budget
+        )
+        if not enough and budget == 100:
+            problem.go_exact()
+    return curvature.complete(step, point.gradient), gained + intercept_gain, left

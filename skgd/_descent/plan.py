@@ -1,0 +1,210 @@
+"""From settings to steps: the descent for one target."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from math import isnan
+
+import numpy as np
+
+from .._data.blocks import Array, reciprocal
+from .._data.rows import Rows
+from .._objective.cost import Cost
+from .._objective.frame import Frame
+from .._objective.losses import Loss
+from .automatic import batch_steps, growing_batch_steps
+from .average import averaged
+from .loop import Iterate
+from .pilot import huber_epsilon
+from .problem import Problem
+from .schedules import Clock, Schedule
+from .stability import Stability
+from .sweeps import Sweeper
+from .textbook import Motion, Path, batch_path
+
+
+class Plan:
+    """One target of a problem, ready to be descended at any rate.
+
+    Attributes
+    ----------
+    epsilon : float
+        The loss's, in the user's units.
+    batch_size : int or None
+        Rows in a step; None for all of them.
+    """
+
+    def __init__(self, problem: Problem, target: int) -> None:
+        self.problem, self.target, self.settings = problem, target, problem.settings
+        settings, n_rows = problem.settings, problem.summary.n_rows
+        self.epsilon = settings.epsilon or 0.0
+        if settings.loss == "huber" and settings.epsilon is None:
+            self.epsilon = huber_epsilon(problem, target)
+        self.loss = Loss.named(settings.loss, self.epsilon, settings.quantile)
+
+        self.batch_size = 1 if settings.solver == "stochastic" else None
+        if settings.solver == "minibatch":
+            size = settings.batch_size or default_batch_size(n_rows, problem.rows.sparse)
+            self.batch_size = size if size < n_rows else None
+
+    @cached_property
+    def cost(self) -> Cost:
+        """J in the coordinates of the iterates."""
+        if self.settings.alpha is None:
+            return self._automatic_cost
+        frame = numeric_frame(self.problem, self.target, row_steps=self.batch_size is not None)
+        return self.problem.cost(self.target, frame, self.loss)
+
+    @cached_property
+    def stability(self) -> Stability:
+        size = self.batch_size
+        if size and self.settings.schedule != "auto":
+            size = self.problem.summary.n_rows % size or size
+        return Stability(self.cost, size, self.settings.momentum)
+
+    def iterates(
+        self, alpha: float | None, start: Array | None, seed: int, clock: Clock
+    ) -> Iterator[Iterate]:
+        """Descend from `start`, which is in the user's units, or from the settings' ``init``."""
+        settings, cost = self.settings, self.cost
+        needs_rng = self.batch_size or settings.init == "random"
+        rng = np.random.default_rng(seed) if needs_rng else None
+        theta = starting_point(cost, start, rng if settings.init == "random" else None)
+        order = rng if settings.shuffle else None
+        if alpha is not None:
+            return self._judged(self._textbook_path(alpha, theta, order, clock))
+        if self.batch_size is None:
+            return batch_steps(self.problem, cost, theta, settings.accuracy)
+        frame = balanced_frame(self.problem, cost.frame, filled_shares(self.problem.rows))
+        inner = self.problem.cost(self.target, frame, self.loss)
+        motion = Motion(safe_schedule(inner, Clock(), 1.0), 0.0, np.zeros_like(theta))
+        return growing_batch_steps(self.problem, cost, theta, self._sweeper(inner, motion, order))
+
+    def gap(self, now: Iterate) -> float:
+        """The optimality gap, even where the steps did not work it out."""
+        if not isnan(now.excess):
+            return now.gap
+        least, yardstick = self._minimum
+        return max(now.cost - least, 0.0) / yardstick
+
+    @cached_property
+    def _automatic_cost(self) -> Cost:
+        problem = self.problem
+        place = problem.robust_frame if self.loss.robust else problem.standard_frame
+        return problem.cost(self.target, place(self.target), self.loss)
+
+    @cached_property
+    def _minimum(self) -> tuple[float, float]:
+        """A lower estimate of min J, and its yardstick, in the units of the iterates.
+
+        Plain steps cannot tell a flat valley from its bottom, so the stopping test asks the
+        automatic ones where the bottom is. Nothing else of theirs reaches the descent.
+        """
+        cost, accuracy = self._automatic_cost, max(self.settings.accuracy / 100, 1e-14)
+        steps = batch_steps(self.problem, cost, np.zeros(len(cost.penalty.l1)), accuracy)
+        end = deque(islice(steps, 1000), maxlen=1)[0]
+        ratio = float(np.float64(cost.frame.y_unit / self.cost.frame.y_unit) ** cost.loss.degree)
+        least = end.cost - end.excess + cost.loss.height(cost.rounding(end.theta))
+        return float(least * ratio), end.yardstick * ratio
+
+    def _judged(self, path: Path) -> Iterator[Iterate]:
+        yield Iterate(*next(path))
+        if self.settings.stop != "optimum" or self.settings.tol is None:
+            yield from (Iterate(theta, value) for theta, value in path)
+        for theta, value in path:
+            least, yardstick = self._minimum
+            yield Iterate(theta, value, value - least if value > least else 0.0, yardstick)
+
+    def _textbook_path(
+        self, alpha: float, theta: Array, order: np.random.Generator | None, clock: Clock
+    ) -> Path:
+        settings, cost = self.settings, self.cost
+        schedule = numeric_schedule(self.problem, self.stability, alpha, clock)
+        motion = Motion(schedule, settings.momentum, np.zeros_like(theta))
+        if self.batch_size is None:
+            path = batch_path(cost, theta, motion)
+        else:
+            path = self._sweeper(cost, motion, order).path(theta)
+        steady = schedule.kind in ("constant", "adaptive")
+        path = self.stability.guard(path, alpha, steady, settings.max_iter)
+        return (
+            averaged(path, cost.value) if settings.average and not settings.strengths[0] else path
+        )
+
+    def _sweeper(self, cost: Cost, motion: Motion, order: np.random.Generator | None) -> Sweeper:
+        size = None if self.settings.solver == "stochastic" else self.batch_size
+        return Sweeper(cost, motion, size, order, cautious=self.settings.alpha is None)
+
+
+def default_batch_size(n_rows: int, sparse: bool) -> int:
+    """Enough rows to hide NumPy's overhead, but at least 16 steps an epoch if the data allows."""
+    return min(max(n_rows // 16, 32), 8192 if sparse else 2048)
+
+
+def starting_point(cost: Cost, start: Array | None, rng: np.random.Generator | None) -> Array:
+    """The user's start, or else a random one if there is a generator, or else zeros."""
+    frame = cost.frame
+    size = len(frame.gain) + 1
+    if start is not None:
+        theta = frame.from_user(start)
+    elif rng is None:
+        return np.zeros(size)
+    else:
+        theta = rng.standard_normal(size) / size**0.5 * np.append(frame.gain > 0, frame.bias)
+    return np.maximum(theta, cost.penalty.lowest)
+
+
+def numeric_frame(problem: Problem, target: int, row_steps: bool) -> Frame:
+    """The coordinates in which a numeric alpha steps."""
+    if not problem.settings.standardize:
+        return Frame.raw(problem.rows.n_features, problem.settings.fit_intercept)
+    frame = problem.standard_frame(target)
+    return _sparsely_centred(frame) if row_steps and problem.rows.sparse else frame
+
+
+def balanced_frame(problem: Problem, frame: Frame, filled: Array) -> Frame:
+    """The coordinates of automatic sweeps.
+
+    A sparse column is scaled by its non-zero entries: at variance 1 a rare one would be huge,
+    and would take all of a step for itself.
+    """
+    if not problem.rows.sparse:
+        return frame
+    d, summary, frame = len(frame.gain), problem.summary, _sparsely_centred(frame)
+    size = np.hypot(summary.mean[:d] - frame.center, summary.spread[:d])
+    return frame._replace(gain=(frame.gain > 0) * np.sqrt(filled) * reciprocal(size))
+
+
+def filled_shares(rows: Rows) -> Array:
+    """The share of each column's entries that are stored."""
+    if not rows.sparse:
+        return np.ones(rows.n_features)
+    return rows.reduce(lambda b: np.bincount(b.X.indices, minlength=b.X.shape[1])) / rows.n_rows
+
+
+def _sparsely_centred(frame: Frame) -> Frame:
+    """Centre only columns so far from 0 that they must be nearly full."""
+    return frame._replace(center=frame.center * (abs(frame.center) * frame.gain > 2))
+
+
+def numeric_schedule(
+    problem: Problem, stability: Stability, alpha: float, clock: Clock
+) -> Schedule:
+    """The schedule that the settings ask for."""
+    settings = problem.settings
+    if settings.schedule != "auto":
+        return Schedule(
+            settings.schedule, alpha, clock, settings.power_t, settings.n_iter_no_change
+        )
+    if stability.batch_size is None and not settings.has_corner:
+        return Schedule("constant", alpha, clock)
+    return Schedule("harmonic", alpha, clock, curvature=stability.least_curvature())
+
+
+def safe_schedule(cost: Cost, clock: Clock, residual: float) -> Schedule:
+    """The automatic rate of row steps, when residuals are about this size."""
+    frame, summary, d = cost.frame, cost.summary, len(cost.frame.gain)
+    sizes = np.hypot(summary.mean[:d] - frame.center, summary.spread[:d]) * frame.gain
+    share = 0.5 / max(sizes @ sizes + frame.bias, 1.0)
+    return Schedule("safe", share / cost.loss.typical_curvature(residual), clock, curvature=share)

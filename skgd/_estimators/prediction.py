@@ -1,0 +1,62 @@
+"""X @ coef + intercept, wherever X lives."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.blocks import Array, Block, is_sparse
+from .._data.moments import require_finite
+from .._data.summary import survey
+from .._data.table import SMALL, Table
+from .inputs import is_single, read_dask_features, read_features, read_rows
+
+
+def predict_local(X: Any, coef: Array, intercept: Any, features: Any, precision: Any) -> Array:
+    """Predict for `features` and `precision`, which `read_features` made of X."""
+    dtype = np.float32 if is_single(precision) else np.float64
+
+    def of_block(block: Block) -> Array:
+        prediction = block.X @ coef.T
+        prediction += intercept
+        # Whatever is not finite in X shows in the prediction, which is much less to search.
+        if not np.isfinite(prediction).all():
+            if is_sparse(block.X):
+                require_finite(block.X.data, "X")
+            else:
+                require_finite(block.X, "X", getattr(X, "columns", None))
+        return prediction.astype(dtype, copy=False)
+
+    no_targets = np.empty((features.shape[0], 0))
+    with np.errstate(invalid="ignore"):
+        if isinstance(features, np.ndarray) and (features.dtype == float or features.size <= SMALL):
+            return of_block(Block(features, no_targets, None))
+        return Table(features, no_targets).collect(of_block)
+
+
+def predict_lazily(X: Any, coef: Array, intercept: Any) -> Any:
+    """Predict for a Dask collection, as a Dask array."""
+    features, precision = read_dask_features(X)
+    dtype = np.float32 if is_single(precision) else np.float64
+
+    def of_chunk(chunk: Any) -> Array:
+        if not chunk.shape[0]:
+            return np.empty((0, *coef.shape[:-1]), dtype)
+        return predict_local(chunk, coef, intercept, *read_features(chunk)).astype(
+            dtype, copy=False
+        )
+
+    shape = {"drop_axis": 1} if coef.ndim == 1 else {"chunks": (features.chunks[0], (len(coef),))}
+    return features.map_blocks(of_chunk, meta=np.empty((0,) * coef.ndim, dtype), **shape)
+
+
+def score_lazily(prediction: Any, y: Any, sample_weight: Any) -> float:
+    """R squared of a Dask array of predictions, in one pass."""
+    rows, _ = read_rows(
+        prediction if prediction.ndim == 2 else prediction[:, None], y, sample_weight
+    )
+    summary = survey(rows.map(lambda block: block._replace(X=block.y - block.X)))
+    (bias, _), (noise, spread) = np.split(summary.mean, 2), np.split(summary.spread, 2)
+    error = np.hypot(bias, noise)
+    # As in scikit-learn, a constant target scores 1 if it is hit and 0 if not.
+    unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+    return float(np.mean(1 - unexplained**2))

@@ -1,0 +1,1 @@
+"""The cost J: losses, penalties and the coordinates in which they are measured."""
