@@ -36,13 +36,31 @@ class Curvature:
         The mean curvature of the loss.
     l2, noise : array
         For each column: its L2 strength, and its rounding error relative to its size.
+    correlation : array, optional
+        The columns' correlation matrix: cheaper than a root, but blind to weak directions.
+
+    Attributes
+    ----------
+    explicit : bool
+        Whether `matrix` and `solve` are to be had without a pass.
+    approximate : bool
+        Whether `solve` has had to pass over weak directions.
     """
 
     def __init__(
-        self, rows: Rows, summary: Summary, frame: Frame, mass: float, l2: Array, noise: Array
+        self,
+        rows: Rows,
+        summary: Summary,
+        frame: Frame,
+        mass: float,
+        l2: Array,
+        noise: Array,
+        correlation: Array | None = None,
     ) -> None:
         self.rows, self.summary, self.frame = rows, summary, frame
-        self.mass, self.l2, self.noise = mass, l2, noise
+        self.mass, self.l2, self.noise, self.correlation = mass, l2, noise, correlation
+        self.explicit = correlation is not None or summary.root is not None
+        self.approximate = False
         d = len(l2)
         self.lean = (summary.mean[:d] - frame.center) * frame.gain
         self.spread = summary.spread[:d] * frame.gain
@@ -75,11 +93,12 @@ class Curvature:
         if len(columns) == len(self.l2):
             return self
         total, n_rows, mean, spread, root = self.summary
-        rows = self.rows.select(columns) if root is None else self.rows
+        rows = self.rows if self.explicit else self.rows.select(columns)
         root = None if root is None else root[:, columns]
         summary = Summary(total, n_rows, mean[columns], spread[columns], root)
         l2, noise = self.l2[columns], self.noise[columns]
-        return Curvature(rows, summary, self.frame.on(columns), self.mass, l2, noise)
+        correlation = None if self.correlation is None else self.correlation[columns][:, columns]
+        return Curvature(rows, summary, self.frame.on(columns), self.mass, l2, noise, correlation)
 
     @cached_property
     def root(self) -> Array:
@@ -91,8 +110,10 @@ class Curvature:
     @cached_property
     def matrix(self) -> Array:
         """H itself."""
+        if self.correlation is not None:
+            return self._matrix_of(self.summary, self.correlation)
         if self.summary.root is None:
-            return self._matrix_of(self.rows)[0]
+            return self._matrix_of(*correlate(self.rows))
         matrix = self.root.T @ self.root
         np.fill_diagonal(matrix, self.diagonal)
         return matrix
@@ -110,7 +131,8 @@ class Curvature:
 
         The other rows can only add curvature, so the bound holds however bad the sample is.
         """
-        matrix, total = self._matrix_of(self.rows.sample(size))
+        sample, correlation = correlate(self.rows.sample(size))
+        matrix = self._matrix_of(sample, correlation)
         gain = np.sqrt(self._inverse_diagonal)
         solve = cholesky_solver(matrix, gain, self._safe_eigenvalue)
         if solve is None:
@@ -118,14 +140,19 @@ class Curvature:
 
         def precondition(gradient: Array) -> tuple[Array, float]:
             direction = solve(gradient)
-            return direction, direction @ gradient / 2 * self.summary.total / total
+            return direction, direction @ gradient / 2 * self.summary.total / sample.total
 
         return precondition
 
     @cached_property
     def solve(self) -> Callable[[Array], Array]:
-        """The exact preconditioner: H's pseudo-inverse. Only for a summary with a root."""
-        root, l2, gain = self.root, self.l2, np.sqrt(self._inverse_diagonal)
+        """The exact preconditioner: H's pseudo-inverse. Only if `explicit`."""
+        l2, gain = self.l2, np.sqrt(self._inverse_diagonal)
+        if self.summary.root is None:
+            solve = cholesky_solver(self.matrix, gain, self._safe_eigenvalue)
+            self.approximate = solve is None
+            return solve or jittered_solver(self.matrix, gain, 1e-11)
+        root = self.root
         height, width = root.shape
         if height < width and l2.any() and width > 512:
             return _wide_ridge_solver(root, l2)
@@ -151,8 +178,7 @@ class Curvature:
     def _safe_eigenvalue(self) -> float:
         return max(1e-9, 4 * self.noise.max() ** 2)
 
-    def _matrix_of(self, rows: Rows) -> tuple[Array, float]:
-        summary, correlation = correlate(rows)
+    def _matrix_of(self, summary: Summary, correlation: Array) -> Array:
         d, gain = len(self.l2), self.frame.gain * self.mass**0.5
         spread = summary.spread[:d] * gain
         matrix = correlation[:d, :d] * spread
@@ -161,7 +187,7 @@ class Curvature:
             lean = (summary.mean[:d] - self.frame.center) * gain
             matrix += np.outer(lean, lean)
         matrix.flat[:: d + 1] += self.l2
-        return matrix, summary.total
+        return matrix
 
 
 def cholesky_solver(
@@ -175,6 +201,13 @@ def cholesky_solver(
     if failed or (least and least_eigenvalue(factor) < least):
         return None
     return lambda gradient: lapack.dpotrs(factor, gradient * gain)[0] * gain
+
+
+def jittered_solver(matrix: Array, gain: Array, jitter: float) -> Callable[[Array], Array]:
+    """`cholesky_solver` for a matrix that may be singular, with its diagonal raised enough."""
+    while (solve := cholesky_solver(matrix, gain, jitter=jitter)) is None and jitter < 1:
+        jitter *= 1000
+    return solve or np.zeros_like
 
 
 def _wide_ridge_solver(root: Array, l2: Array) -> Callable[[Array], Array]:

@@ -7,19 +7,25 @@ import numpy as np
 from .._data.blocks import Array, reciprocal
 from .._objective.penalty import Penalty
 from .conjugate import solve_roughly
-from .curvature import Curvature, cholesky_solver
+from .curvature import Curvature, jittered_solver
 
 _FIRST_COLUMNS = 128
-_MOST_FOR_MATRIX = 1500
 
 
 def proximal_step(
-    curvature: Curvature, gradient: Array, theta: Array, penalty: Penalty, goal: float, noise: float
+    curvature: Curvature,
+    gradient: Array,
+    theta: Array,
+    penalty: Penalty,
+    goal: float,
+    noise: float,
+    most_for_matrix: int,
 ) -> tuple[Array, float, float]:
     """Minimise J's quadratic model plus the penalty, over the columns that are likely to matter.
 
     Returns the step, what it gains, and a bound on what it leaves. Gradients under `noise`,
-    relative to their column, are rounding.
+    relative to their column, are rounding. Past `most_for_matrix` columns the model is left
+    implicit, as products with the rows.
     """
     size = np.sqrt(curvature.diagonal)
     left = _left_to_gain(curvature, penalty, theta, gradient, noise)
@@ -39,7 +45,10 @@ def proximal_step(
     outside = gradient.copy()
     outside[columns] = (-penalty.l1 * np.sign(theta))[columns]
     neglected = _left_to_gain(curvature, penalty, theta, outside, noise)
-    model = _Model(curvature.among(columns), penalty.on(columns), theta[columns], gradient[columns])
+    explicit = curvature.explicit or len(columns) <= most_for_matrix
+    model = _Model(
+        curvature.among(columns), explicit, penalty.on(columns), theta[columns], gradient[columns]
+    )
     # There is no use in polishing a model that lacks columns.
     left = model.minimize(max(goal, 1e-3 * neglected), noise)
     step[columns] = model.theta - theta[columns]
@@ -62,12 +71,11 @@ class _Model:
     """
 
     def __init__(
-        self, curvature: Curvature, penalty: Penalty, theta: Array, gradient: Array
+        self, curvature: Curvature, explicit: bool, penalty: Penalty, theta: Array, gradient: Array
     ) -> None:
         self.curvature, self.penalty = curvature, penalty
         self.theta, self.gradient = theta, gradient
-        self.explicit = len(theta) <= (300 if curvature.rows.sparse else _MOST_FOR_MATRIX)
-        self.explicit |= curvature.summary.root is not None
+        self.explicit = explicit
         self.times: Callable[[Array], Array] = (
             curvature.matrix.dot if self.explicit else curvature.times
         )
@@ -146,8 +154,5 @@ class _Model:
             matrix = curvature.matrix[free][:, free]
             gain = reciprocal(np.sqrt(curvature.diagonal[free]))
             # The jitter turns a flat direction into a long step, which ends at the first zero.
-            for jitter in (1e-13, 1e-10, 1e-6):
-                if solve := cholesky_solver(matrix, gain, jitter=jitter):
-                    step[free] = -solve(gradient[free])
-                    break
+            step[free] = -jittered_solver(matrix, gain, 1e-13)(gradient[free])
         return step

@@ -17,6 +17,7 @@ from .line_search import step_length
 from .loop import Iterate
 from .problem import Problem
 
+_LEAST_DAMPING = 1e-10
 _PATIENCE = 30  # steps without progress, after which rounding is taken to have won
 
 
@@ -38,17 +39,23 @@ def newton_steps(
     A loss that bends sharply is replaced by one that bends over `width` of residual, and the
     width shrinks whenever it has become the main error.
     """
-    loss, damping, idle = cost.loss, 1.0, 0
+    loss, damping, idle, moved, careful = cost.loss, 1.0, 0, False, False
     best: Iterate | None = None
     for epoch in count():
         stage = loss.softened(width)
         point = _inspect(cost, stage, theta)
-        curvature = problem.curvature(cost, stage, theta, damping)
+        curvature = problem.curvature(cost, stage, theta, damping, careful)
         goal = 0.3 * accuracy * ((point.bulk or point.value) + exact_fit_floor(cost))
         step, gained, left = _direction(problem, cost, curvature, point, theta, goal, epoch)
         now = assess(
             cost, theta, point.value, point.softening + point.caution * gained + left, point.bulk
         )
+        # Damping lends curvature to rows within the slack, and jitter to weak directions. Either
+        # can hide a long way down, so the verdict is checked without them.
+        doubtful = curvature.approximate or (loss.slack and damping > _LEAST_DAMPING)
+        if doubtful and (now.gap <= accuracy or (idle > _PATIENCE / 2 and not careful)):
+            damping, careful = _LEAST_DAMPING if loss.slack else damping, True
+            continue
 
         if best is None or now.cost <= best.cost * (1 + 1e-14):
             progress = best is None or now.cost < best.cost * (1 - 1e-13) or now.gap < best.gap / 2
@@ -58,23 +65,25 @@ def newton_steps(
             idle += 1
             if now.gap <= accuracy:
                 yield now._replace(theta=best.theta, cost=best.cost)
-        if (epoch and now.gap <= accuracy) or idle == _PATIENCE:
+        if (moved and now.gap <= accuracy) or idle >= _PATIENCE:
             return
 
         length = 1.0 if loss.quadratic else step_length(cost, stage, theta, step, point.gradient)
-        theta = theta + length * step
-        damping = np.clip(damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1), 1e-9, 1)
+        theta, moved = theta + length * step, True
+        damping = np.clip(
+            damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1), _LEAST_DAMPING, 1
+        )
         if gained < 0.3 * point.softening and point.softening > goal:
             width /= 4
 
 
 def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
     ridge = cost.penalty.l2 * theta
-    if not stage.robust:
+    if stage.quadratic:
         value, gradient = cost.evaluate(theta)
         return _Point(value, gradient + ridge)
     (rows, reader), loss = cost.reading, cost.loss
-    cap = loss.height(10.0)
+    cap = loss.height(10.0) if loss.robust else np.inf
 
     def of_block(block: Block) -> tuple[Array, Array]:
         block = block._replace(X=as_float(block.X))
@@ -89,7 +98,7 @@ def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
     value, softening, bulk, power = sums / cost.summary.total
     penalty = cost.penalty.value(theta)
     # Curvature holds only within the bend, so gains are judged against the cost inside it.
-    caution = max(1.0, bulk * stage.stiffness / power) if power else 1.0
+    caution = max(1.0, (bulk + penalty) * stage.stiffness / power) if power else 1.0
     gradient = ridge - pull / cost.summary.total
     return _Point(value + penalty, gradient, softening, bulk + penalty, caution)
 
@@ -108,8 +117,12 @@ def _direction(
     goal /= point.caution
     if not cost.penalty.smooth:
         penalty, noise = cost.penalty.on(slice(-1)), cost.rounding(theta) * curvature.mass**0.5
-        step, gained, left = proximal_step(curvature, gradient, theta[:-1], penalty, goal, noise)
-    elif curvature.summary.root is not None:
+        # Products are cheap, above all with sparse rows, but slow progress calls for the matrix.
+        most = 3000 if epoch >= 12 else 300 if problem.rows.sparse else 1500
+        step, gained, left = proximal_step(
+            curvature, gradient, theta[:-1], penalty, goal, noise, most
+        )
+    elif curvature.explicit:
         step = -curvature.solve(gradient)
         gained, left = -(step @ gradient) / 2, 0.0
     else:

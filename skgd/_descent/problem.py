@@ -7,7 +7,7 @@ import numpy as np
 from .._data.blocks import EPS, Array
 from .._data.median import median
 from .._data.rows import Rows
-from .._data.summary import Summary, condense, survey
+from .._data.summary import Summary, condense, correlate, survey
 from .._data.table import Table
 from .._objective.cost import Cost
 from .._objective.frame import Frame
@@ -68,14 +68,27 @@ class Problem:
         unit = median(rows, lambda block: abs(block.y[:, target] - center), skip_zeros=True)
         return frame._replace(y_center=center, y_unit=unit or frame.y_unit)
 
-    def curvature(self, cost: Cost, loss: Loss, theta: Array, damping: float = 0.0) -> Curvature:
-        """The Hessian at theta, for a cost in the standard or the robust frame."""
+    def curvature(
+        self, cost: Cost, loss: Loss, theta: Array, damping: float = 0.0, careful: bool = True
+    ) -> Curvature:
+        """The Hessian at theta, for a cost in the standard or the robust frame.
+
+        Unless `careful`, it may be blind to directions that are nearly null.
+        """
         (rows, reader), l2, d = cost.reading, cost.penalty.l2[:-1], self.rows.n_features
         if not loss.quadratic:
             bent = rows.reweigh(lambda b: loss.curvature(reader.residual(b, theta), damping))
-            summary = condense(bent) if self.exact else survey(bent)
+            # Coarse rounding would pass for a direction, and a wide root is the smaller matrix.
+            careful |= self._noise.max() > 1e-10 or self.summary.n_rows < d / 4
+            correlation = None
+            if not self.exact:
+                summary = survey(bent)
+            elif careful and cost.penalty.smooth:
+                summary = condense(bent)
+            else:
+                summary, correlation = correlate(bent)
             mass = summary.total / self.summary.total
-            return Curvature(bent, summary, reader.frame, mass, l2, self._noise)
+            return Curvature(bent, summary, reader.frame, mass, l2, self._noise, correlation)
         if self._constant_curvature is None:
             origin = cost.frame.center - reader.frame.center
             summary = self.summary._replace(mean=self.summary.mean[:d] - origin)

@@ -207,7 +207,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
                 )
             rows, flat = read_rows(X, y, sample_weight)
             self._check_columns(X, reset=True)
-            held_out = self._held_out(X_val, y_val, sample_weight_val, np.shape(y)[1:])
+            held_out = self._held_out(X_val, y_val, sample_weight_val, y)
             data = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
             self._descend(rows, flat, settings, (coef_init, intercept_init), held_out, data)
         warn_if_short(self, settings, stacklevel=3)
@@ -312,14 +312,14 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             self._adopt(fitted_attributes(outcomes, flat))
             self._memory: dict[str, Any] = memory_of(fitting, seed)
 
-    def _held_out(self, X: Any, y: Any, weight: Any, target_shape: tuple[int, ...]) -> Rows | None:
+    def _held_out(self, X: Any, y: Any, weight: Any, y_train: Any) -> Rows | None:
         if not self.early_stopping or (X is None and y is None and weight is None):
             return None
         if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
         rows, _ = read_rows(X, y, weight)
         self._check_columns(X, reset=False)
-        if np.prod(np.shape(y)[1:]) != np.prod(target_shape):
+        if np.prod(np.shape(y)[1:]) != np.prod(np.shape(y_train)[1:]):
             raise ValueError("y_val must have as many targets as y.")
         return rows
 

@@ -1,0 +1,85 @@
+"""Time skgd beside its peers, and print the table."""
+
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+HEADER = (
+    "| job | skgd | gap | MB | peer | time | gap | MB | ratio | target |\n"
+    "|---|--:|--:|--:|---|--:|--:|--:|--:|--:|"
+)
+
+
+@dataclass
+class Race:
+    """One job for skgd and its peers.
+
+    `peers` maps a name to a call and the ratio that skgd aims for. `cost` gives the J of what a
+    call returns, and `minimum` a value of J to measure gaps from, unless a side gets lower.
+    `share` is how many units of work (epochs, calls) one call stands for.
+    """
+
+    job: str
+    ours: Callable
+    peers: dict[str, tuple[Callable, float]] = field(default_factory=dict)
+    cost: Callable | None = None
+    minimum: float = float("inf")
+    share: int = 1
+
+
+def measure(call):
+    """The best time of several calls after a warm-up, the traced peak bytes, and the result."""
+    began = time.perf_counter()
+    call()
+    first = time.perf_counter() - began
+    times = []
+    time.sleep(0.2)  # BLAS and TBB threads spin for a while after the last side's work
+    while not times or (sum(times) < 1.5 and len(times) < 200) or (len(times) < 3 and first < 3):
+        began = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - began)
+    if min(times) > 3:
+        return min(times), None, result
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return min(times), peak, result
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def run(race):
+    """Print a row for each peer, and return how many targets were missed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the gap column says who fell short
+        sides = [measure(call) for call in (race.ours, *(call for call, _ in race.peers.values()))]
+    costs = [race.cost(result) if race.cost else None for _, _, result in sides]
+    least = min(race.minimum, *costs) if race.cost else None
+    cells = [
+        " | ".join(
+            [
+                duration(seconds / race.share),
+                "" if cost is None else f"{cost / least - 1:.0e}".replace("0e+00", "0"),
+                "" if peak is None else f"{peak / 1e6:.0f}",
+            ]
+        )
+        for (seconds, peak, _), cost in zip(sides, costs, strict=True)
+    ]
+    missed, ours = 0, f"{race.job} | {cells[0]}"
+    for (name, (_, target)), side, cell in zip(
+        race.peers.items(), sides[1:], cells[1:], strict=True
+    ):
+        ratio = side[0] / sides[0][0]
+        missed += ratio < target
+        verdict = " **short**" * (ratio < target)
+        print(f"| {ours} | {name} | {cell} | {ratio:.3g}x | {target:g}x{verdict} |", flush=True)
+        ours = " | | |"
+    return missed

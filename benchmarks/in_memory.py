@@ -1,0 +1,341 @@
+"""The races on data in memory. Each function yields the races of one group."""
+
+import itertools
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from harness import Race
+from inputs import cost_of, diamonds, flights, least_squares_minimum, wine
+from sklearn import linear_model as lm
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+
+from skgd import GDRegressor, GDRegressorCV
+
+LARGE = [(1_000_000, 11), (500_000, 100), (50_000, 1000)]
+EPOCHS = 10
+
+
+def fit(model, X, y):
+    return lambda: clone(model).fit(X, y) if hasattr(model, "steps") else model.fit(X, y)
+
+
+def scaled_sgd(**options):
+    return make_pipeline(StandardScaler(), lm.SGDRegressor(penalty=None, random_state=0, **options))
+
+
+def shape(X):
+    n, d = X.shape
+    return " x ".join(f"{v / 1000:.0f}k" if v >= 10_000 else str(v) for v in (n, d))
+
+
+def default_fit(inputs):
+    from glum import GeneralizedLinearRegressor
+
+    peers = {
+        "scaler + SGDRegressor": (scaled_sgd(), 15),
+        "Ridge": (lm.Ridge(alpha=1e-6, solver="cholesky"), 2),
+        "glum": (GeneralizedLinearRegressor(family="normal", alpha=1e-12), 1.2),
+    }
+    try:
+        from sklearnex.linear_model import LinearRegression
+
+        peers["intelex"] = (LinearRegression(), 1.2)
+    except ImportError:
+        print("scikit-learn-intelex does not install here.")
+
+    def race(label, X, y):
+        calls = {name: (fit(model, X, y), target) for name, (model, target) in peers.items()}
+        ours, job = fit(GDRegressor(), X, y), f"default fit, {label}"
+        return Race(job, ours, calls, cost_of(X, y), least_squares_minimum(X, y))
+
+    for n, d in LARGE:
+        X, y = inputs.dense(n, d)
+        yield race(shape(X), X, y)
+    X, y = inputs.dense(400_000, 60)
+    yield race(f"{shape(X)} Fortran", np.asfortranarray(X), y)
+    yield race(f"{shape(X)} frame", pd.DataFrame(X).rename(columns=str), y)
+    yield race(f"{shape(X)} float32", X.astype(np.float32), y)
+
+
+def small_fit(inputs):
+    for label, (X, y) in {"wine": wine(), "diamonds frame": diamonds()}.items():
+        peers = {
+            "scaler + SGDRegressor": (fit(scaled_sgd(), X, y), 5),
+            "LinearRegression": (fit(lm.LinearRegression(), X, y), 1.5),
+        }
+        ours, least = fit(GDRegressor(), X, y), least_squares_minimum(X, y)
+        yield Race(f"default fit, {label}", ours, peers, cost_of(X, y), least)
+
+
+def textbook(inputs):
+    X, y = inputs.dense(1_000_000, 11)
+    X = scale(X)
+
+    def loop():
+        coef = np.zeros(X.shape[1])
+        for _ in range(1000):
+            coef -= 0.1 * ((X @ coef - y) @ X) / len(y)
+        return SimpleNamespace(coef_=coef, intercept_=0.0)
+
+    ours = GDRegressor("batch", alpha=0.1, tol=None, fit_intercept=False, standardize=False)
+    yield Race(
+        f"1,000 batch steps, {shape(X)}",
+        fit(ours, X, y),
+        {"NumPy loop": (loop, 100)},
+        cost_of(X, y),
+    )
+
+
+def epochs(inputs):
+    """The same steps on both sides: scaled input, a constant rate, and all set-up counted."""
+
+    def race(solver, X, y, target, loss="squared_error", penalty=None):
+        rate = 1e-4 if isinstance(X, np.ndarray) else 1e-2
+        sgd = lm.SGDRegressor(
+            loss,
+            penalty=penalty,
+            learning_rate="constant",
+            eta0=rate,
+            max_iter=EPOCHS,
+            tol=None,
+            random_state=0,
+        )
+        ours = GDRegressor.from_sgd(sgd).set_params(
+            solver=solver,
+            alpha=rate if solver == "stochastic" else 100 * rate,
+            schedule="constant",
+            standardize=False,
+            max_iter=EPOCHS,
+            tol=None,
+        )
+        kind = "" if isinstance(X, np.ndarray) else " sparse"
+        job = ", ".join(filter(None, [f"{solver} epoch", shape(X) + kind, loss, penalty]))
+        return Race(
+            job.replace(", squared_error", ""),
+            fit(ours, X, y),
+            {"SGDRegressor": (fit(sgd, X, y), target)},
+            share=EPOCHS,
+        )
+
+    variants = [
+        {"loss": loss} for loss in ("huber", "epsilon_insensitive", "squared_epsilon_insensitive")
+    ]
+    variants += [{"penalty": penalty} for penalty in ("l2", "l1", "elasticnet")]
+    for size in [*LARGE, None]:
+        X, y = inputs.dense(*size) if size else wine()
+        X = scale(X)
+        yield race("stochastic", X, y, 2)
+        yield race("minibatch", X, y, 3)
+        if size == LARGE[1]:
+            yield from (race("stochastic", X, y, 2, **variant) for variant in variants)
+    X, y = inputs.text(200_000, 100_000)
+    yield from (race("stochastic", X, y, 2, **variant) for variant in [{}, *variants])
+    yield from (race("minibatch", X, y, 1, penalty=penalty) for penalty in (None, "l2"))
+
+
+def row_solvers(inputs):
+    """skgd's whole fit, which passes SGDRegressor's final cost on its way."""
+    for X, y in (inputs.dense(*LARGE[0]), inputs.dense(*LARGE[1]), wine()):
+        for solver in ("minibatch", "stochastic"):
+            ours, peers = (
+                fit(GDRegressor(solver, random_state=0), X, y),
+                {"scaler + SGDRegressor": (fit(scaled_sgd(), X, y), 3)},
+            )
+            yield Race(
+                f"{solver} fit, {shape(X)}", ours, peers, cost_of(X, y), least_squares_minimum(X, y)
+            )
+
+
+def sparse_ridge(inputs):
+    for label, (X, y) in {"flights": flights(), "text": inputs.text(200_000, 100_000)}.items():
+        l2, cost = 1e-4, cost_of(X, y, l2=1e-4)
+        least = cost(lm.Ridge(l2 * len(y), solver="sparse_cg", tol=1e-10).fit(X, y))
+        peers = {}
+        for solver in ("lsqr", "sparse_cg"):
+            # The loosest tolerance that reaches skgd's default accuracy.
+            ridges = (
+                lm.Ridge(l2 * len(y), solver=solver, tol=10.0**-digits) for digits in range(2, 11)
+            )
+            ridge = next(model for model in ridges if cost(model.fit(X, y)) < least * (1 + 1e-6))
+            peers[f"Ridge {solver}"] = (fit(ridge, X, y), 3)
+        peers["SGDRegressor"] = (fit(lm.SGDRegressor(alpha=l2, random_state=0), X, y), 20)
+        yield Race(f"ridge, {label} {shape(X)}", fit(GDRegressor(l2=l2), X, y), peers, cost, least)
+
+
+def lasso(inputs):
+    import skglm
+
+    cases = [
+        (inputs.dense(200_000, 100, informative=0.2), 2),
+        (inputs.dense(5000, 2000, informative=0.02), 2),
+        (inputs.dense(500, 10_000, informative=0.003), 1),
+        (inputs.text(50_000, 100_000), 1),
+    ]
+    for ((X, y), target), l1_ratio in itertools.product(cases, (1.0, 0.5)):
+        X = scale(X) if isinstance(X, np.ndarray) else X
+        l1 = 0.05 * abs(X.T @ (y - y.mean())).max() / len(y)
+        l2 = l1 / l1_ratio - l1
+        cost = cost_of(X, y, l1, l2)
+        least = cost(skglm.ElasticNet(l1 + l2, l1_ratio, tol=1e-12).fit(X, y))
+        peers = {}
+        tall = X.shape[0] > 10 * X.shape[1]
+        for name, make in {
+            "scikit-learn": partial(lm.ElasticNet, precompute=tall),
+            "skglm": skglm.ElasticNet,
+        }.items():
+            models = (
+                make(alpha=l1 + l2, l1_ratio=l1_ratio, tol=10.0**-digits) for digits in range(2, 13)
+            )
+            model = next(model for model in models if cost(model.fit(X, y)) < least * (1 + 1e-6))
+            peers[name] = (fit(model, X, y), target)
+        job = f"{'elastic net' if l2 else 'lasso'}, {shape(X)}"
+        yield Race(job, fit(GDRegressor(l1=l1, l2=l2), X, y), peers, cost, least)
+
+
+def huber(inputs):
+    """Each side estimates its own scale, so their costs are not comparable."""
+    for X, y in (inputs.dense(500_000, 100, outliers=0.05), wine()):
+        peer = make_pipeline(StandardScaler(), lm.HuberRegressor(alpha=0))
+        ours = fit(GDRegressor(loss="huber"), X, y)
+        yield Race(f"Huber, {shape(X)}", ours, {"scaler + HuberRegressor": (fit(peer, X, y), 10)})
+
+
+def quantile(inputs):
+    import statsmodels.api as sm
+
+    def quant_reg(X, y):
+        params = sm.QuantReg(y, sm.add_constant(X)).fit(q=0.8).params
+        return SimpleNamespace(coef_=params[1:], intercept_=params[0])
+
+    for X, y in (wine(), inputs.dense(100_000, 20, outliers=0.05)):
+        peers = {"QuantReg": (partial(quant_reg, X, y), 5)}
+        if len(y) < 10_000:  # beyond that it takes minutes
+            peers["QuantileRegressor"] = (
+                fit(lm.QuantileRegressor(quantile=0.8, alpha=0), X, y),
+                100,
+            )
+        ours = fit(GDRegressor(loss="quantile", quantile=0.8), X, y)
+        yield Race(
+            f"quantile, {shape(X)}",
+            ours,
+            peers,
+            cost_of(X, y, loss=lambda r: np.maximum(0.8 * r, -0.2 * r)),
+        )
+
+
+def targets(inputs):
+    X, y = inputs.dense(200_000, 100, targets=20)
+    peers = {"Ridge": (fit(lm.Ridge(alpha=1e-6), X, y), 2)}
+    yield Race(
+        f"20 targets, {shape(X)}",
+        fit(GDRegressor(), X, y),
+        peers,
+        cost_of(X, y),
+        least_squares_minimum(X, y),
+    )
+
+
+def predict(inputs):
+    X, y = inputs.dense(1_000_000, 20)
+    X = scale(X)
+    ours, sgd = GDRegressor().fit(X, y), lm.SGDRegressor(max_iter=1, tol=None).fit(X, y)
+    for rows, target in ((X[:1], 3), (X, 1.5)):
+        yield Race(
+            f"predict, {shape(rows)}",
+            partial(ours.predict, rows),
+            {"SGDRegressor": (partial(sgd.predict, rows), target)},
+        )
+
+
+def partial_fit(inputs):
+    X, y = inputs.dense(1_000_000, 20)
+    for size, calls in ((1, 500), (10_000, 20)):
+        pieces = [
+            (X[i * size : (i + 1) * size], y[i * size : (i + 1) * size]) for i in range(calls)
+        ]
+
+        def ours(pieces=pieces):
+            model = GDRegressor()
+            for piece in pieces:
+                model.partial_fit(*piece)
+            return model
+
+        def theirs(pieces=pieces):
+            model = scaled_sgd()
+            scaler, sgd = model[0], model[1]
+            for rows, values in pieces:
+                sgd.partial_fit(scaler.partial_fit(rows).transform(rows), values)
+            return model
+
+        seen = X[: size * calls], y[: size * calls]
+        peers = {"scaler + SGDRegressor": (theirs, 3)}
+        yield Race(
+            f"partial_fit, {shape(X[:size])}",
+            ours,
+            peers,
+            cost_of(*seen),
+            least_squares_minimum(*seen),
+            calls,
+        )
+
+
+def search(inputs):
+    """8 rates and 5 folds. The gap is that of the best mean test score, as 1 - R squared."""
+    rates = np.geomspace(1e-3, 3, 8)
+
+    def cost(fitted):
+        return 1 - np.nanmax(fitted.cv_results_["mean_test_score"])
+
+    for (X, y), target in ((wine(), 2), (inputs.dense(200_000, 50), 5)):
+        sgd = GridSearchCV(scaled_sgd(), {"sgdregressor__eta0": np.geomspace(1e-4, 0.1, 8)})
+        ours = GridSearchCV(GDRegressor("batch"), {"alpha": rates})
+        yield Race(
+            f"GridSearchCV, {shape(X)}",
+            fit(ours, X, y),
+            {"SGDRegressor search": (fit(sgd, X, y), target)},
+            cost,
+        )
+    shared = GDRegressorCV(alphas=rates)
+    yield Race(
+        f"GDRegressorCV, {shape(X)}",
+        fit(shared, X, y),
+        {"SGDRegressor search": (fit(sgd, X, y), 50)},
+        cost,
+    )
+    two_jobs = clone(ours).set_params(n_jobs=2)
+    yield Race(
+        f"GridSearchCV, n_jobs=2, {shape(X)}",
+        fit(two_jobs, X, y),
+        {"skgd, n_jobs=1": (fit(ours, X, y), 1)},
+        cost,
+    )
+
+
+def scaling(inputs):
+    X, y = inputs.dense(2_000_000, 40)
+    tenth = fit(GDRegressor(), X[: len(y) // 10], y[: len(y) // 10])
+    peers = {"skgd, 12 fits of a tenth": (lambda: [tenth() for _ in range(12)], 1)}
+    yield Race(f"default fit, {shape(X)}", fit(GDRegressor(), X, y), peers)
+
+
+GROUPS = [
+    default_fit,
+    small_fit,
+    textbook,
+    epochs,
+    row_solvers,
+    sparse_ridge,
+    lasso,
+    huber,
+    quantile,
+    targets,
+    predict,
+    partial_fit,
+    search,
+    scaling,
+]

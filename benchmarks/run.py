@@ -1,0 +1,23 @@
+"""Time skgd beside its peers: python benchmarks/run.py [GROUP ...]."""
+
+import argparse
+
+import harness
+import in_memory
+from inputs import Inputs
+
+if __name__ == "__main__":
+    groups = {group.__name__: group for group in in_memory.GROUPS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(groups)}")
+    parser.add_argument("--seed", type=int, default=0, help="for the synthetic inputs")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies their row counts")
+    options = parser.parse_args()
+    if unknown := set(options.groups) - set(groups):
+        parser.error(f"no such group: {', '.join(unknown)}")
+
+    inputs, missed = Inputs(options.seed, options.scale), 0
+    print(harness.HEADER)
+    for name in options.groups or groups:
+        missed += sum(map(harness.run, groups[name](inputs)))
+    print(f"\nTargets missed: {missed}")
