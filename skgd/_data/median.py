@@ -7,6 +7,7 @@ import numpy as np
 
 from .blocks import Array, Block
 from .rows import Rows
+from .table import Table
 
 _BITS = 8
 _MAGNITUDE = np.int64(2**63 - 1)
@@ -19,6 +20,10 @@ def median(rows: Rows, values: Callable[[Block], Array], *, skip_zeros: bool = F
     bytes found so far.
     """
     derived = rows.derive(lambda block: values(block)[:, None])
+    if isinstance(derived, Table) and derived.weight is None:
+        known = derived.y[derived.y != 0] if skip_zeros else derived.y[:, 0]
+        middle = (len(known) - 1) // 2
+        return float(np.partition(known, middle)[middle]) if len(known) else 0.0
     prefix, wanted = 0, None
     for shift in range(64 - _BITS, -1, -_BITS):
         counts = derived.reduce(partial(_histogram, prefix, shift, skip_zeros))

@@ -42,7 +42,7 @@ def measure(rows: Rows, *, cross: bool) -> tuple[Moments, Array]:
     Returns the moments and each column's unit, which is 1 for all but extreme data.
     Raises ValueError if the data is not finite.
     """
-    of_block = _cross_moments if cross else _column_moments
+    rows, of_block = (rows.coarse(), _cross_moments) if cross else (rows, _column_moments)
     moments = rows.reduce(of_block, _merge)
     unit = np.ones(len(moments.mean))
     variance = moments.variance
@@ -131,14 +131,17 @@ def _cross_moments(block: Block) -> Moments:
         return _sparse_cross_moments(block)
     X, y, weight = block
     (n, d), k = X.shape, y.shape[1]
-    columns = np.empty((n, d + k + 1), order="C" if d > 24 and X.flags.c_contiguous else "F")
+    # NumPy is slow along short rows, so a narrow block is laid out by columns.
+    columns = np.empty((n, d + k + 1), order="C" if d > 16 and X.flags.c_contiguous else "F")
     total, share = (n, None) if weight is None else _shares(block)
 
     # Shift before squaring. Any point near the mean will do, so a few rows are asked.
     probe = slice(None, None, max(1, n // 16) if weight is None else 1)
-    x_origin, y_origin = (
-        part[probe].mean(axis=0, dtype=float) if share is None else share @ part for part in (X, y)
-    )
+    near = np.full(len(y[probe]), 1 / len(y[probe])) if share is None else share
+    x_origin, y_origin = near @ X[probe], near @ y[probe]
+    if d <= 16 or X.dtype != float:
+        columns[:, :d] = X
+        X = columns[:, :d]
     np.subtract(X, x_origin, out=columns[:, :d])
     np.subtract(y, y_origin, out=columns[:, d:-1])
     columns[:, -1] = 1

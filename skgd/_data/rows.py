@@ -1,12 +1,13 @@
 """The interface between the descent and the data, wherever the data lives."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .blocks import EPS, Array, Block, select_columns, shifted
+from .blocks import EPS, Array, Block, as_float, select_columns, shifted
 
 T = TypeVar("T")
 
@@ -48,6 +49,18 @@ class Rows(ABC):
     def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
         """Yield every row once, shuffled if `rng` is given, in whole numbers of batches."""
         raise NotImplementedError
+
+    def one_by_one(self, rng: np.random.Generator | None) -> Iterator[tuple[Block, Array]]:
+        """`in_sequence` for single rows, which need not be copied to be shuffled.
+
+        With each block come the positions in its X of the rows that its y and weights are for.
+        """
+        for block in self.in_sequence(rng, 1):
+            yield block._replace(X=as_float(block.X)), np.arange(len(block.y))
+
+    def coarse(self) -> "Rows":
+        """These rows in tall blocks, for a pass that makes a d x d matrix of each."""
+        return self
 
     def split(self, fraction: float, seed: int) -> tuple["Rows", "Rows"]:
         """The rows to train on, and a random `fraction` to hold out."""
@@ -94,3 +107,8 @@ class Mapped(Rows):
 
     def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
         return map(self.transform, self.source.in_sequence(rng, batch_size))
+
+    def coarse(self) -> Rows:
+        coarse = copy.copy(self)
+        coarse.source = self.source.coarse()
+        return coarse

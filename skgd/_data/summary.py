@@ -83,7 +83,8 @@ def pool(old: Summary, new: Summary) -> Summary:
 
 def triangular(rows: Array) -> Array:
     """The R of a QR factorisation."""
-    return np.triu(lapack.dgeqrf(rows, lwork=64 * rows.shape[1])[0][: rows.shape[1]])
+    packed = lapack.dgeqrf(rows, lwork=64 * rows.shape[1])[0][: rows.shape[1]]
+    return packed * (np.arange(len(packed))[:, None] <= np.arange(rows.shape[1]))
 
 
 def _own_root(table: Table) -> Summary:

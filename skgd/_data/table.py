@@ -1,5 +1,6 @@
 """Rows in memory: an array, a sparse matrix or a data frame, converted block by block."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -31,6 +32,7 @@ class Table(Rows):
     """
 
     n_rows: int
+    _least_block = 1
 
     def __init__(
         self,
@@ -86,10 +88,34 @@ class Table(Rows):
         return stacked
 
     def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
-        spans = self._spans(multiple=batch_size)
-        order = None if rng is None else rng.permutation(self.n_rows)
-        pieces: list[Any] = spans if order is None else [order[span] for span in spans]
+        width = self.X.nnz / self.n_rows if self.sparse else self.n_features
+        spans = _cut(self.n_rows, batch_size * max(1, round(2 * SMALL / (width + 8) / batch_size)))
+        pieces: list[Any] = spans
+        if rng is not None:
+            # Memory is read much faster in runs, and a batch of 128 of them is still well mixed.
+            order = _shuffled(self.n_rows, rng, min(max(batch_size // 128, 1), 16))
+            pieces = [order[span] for span in spans]
         return map(self.block, pieces) if len(spans) == 1 else ahead(self.block, pieces)
+
+    def one_by_one(self, rng: np.random.Generator | None) -> Iterator[tuple[Block, Array]]:
+        X = self.X
+        in_rows = self.sparse or (isinstance(X, np.ndarray) and X.flags.c_contiguous)
+        if not (in_rows and X.dtype in (np.float64, np.float32)):
+            yield from super().one_by_one(rng)
+            return
+        order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)
+        for span in _cut(self.n_rows, 2**14):
+            rows = order[span]
+            weight = None if self.weight is None else self.weight[rows]
+            yield (
+                Block(X, _read(self.y, rows), weight),
+                rows if self.index is None else self.index[rows],
+            )
+
+    def coarse(self) -> Rows:
+        coarse = copy.copy(self)
+        coarse._least_block = min(2 * self.n_features, 4096, -(-self.n_rows // 2))
+        return coarse
 
     def sample(self, size: int) -> Rows:
         if size >= self.n_rows:
@@ -132,18 +158,28 @@ class Table(Rows):
     ) -> Callable[[Sequence[slice]], T]:
         return lambda spans: functools.reduce(merge, (function(self.block(s)) for s in spans))
 
-    def _spans(self, multiple: int = 1) -> list[slice]:
+    def _spans(self) -> list[slice]:
         """Cut the rows into blocks that fit the cache, yet dwarf each block's results."""
         n, d = self.n_rows, max(self.n_features, 1)
         size = self.X.nnz if self.sparse else n * d
         if size <= SMALL:
             return [slice(0, n)]
         if self.sparse:
-            length = -(-n // (2 * max(1, size // max(2**21, 16 * d))))
-        else:
-            length = min(max(2**19 // d, min(d, 2048)), 2**14, max(n // 24, SMALL // d, 1))
-        length = -(-length // multiple) * multiple
-        return [slice(start, min(start + length, n)) for start in range(0, n, length)]
+            return _cut(n, -(-n // (2 * max(1, size // max(2**21, 16 * d)))))
+        # Not a power of two: columns of that length would fight over the same cache lines.
+        length = min(600_000 // d, 25_000, max(n // 24, SMALL // d))
+        return _cut(n, max(length, self._least_block))
+
+
+def _cut(n_rows: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
+
+
+def _shuffled(n_rows: int, rng: np.random.Generator, run: int) -> Array:
+    """A random order of the rows, in which runs of neighbours stay together."""
+    order = np.arange(n_rows)
+    rng.shuffle(order[: n_rows - n_rows % run].view(f"V{order.itemsize * run}"))
+    return order
 
 
 def _read(X: Any, rows: slice | Array) -> Matrix:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 class _BlasLoan:
     """Takes BLAS's threads for our own use, and returns them when the last user leaves.
 
-    The limit is process-wide, so overlapping fits have to share one loan.
+    Fits hold the loan throughout, since BLAS's threads spin after each call and would take the
+    cores from ours. The limit is process-wide, so overlapping fits have to share one loan.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """The Hessian of J at one point, and the preconditioners made from it."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -77,10 +77,7 @@ class Curvature:
 
     def times(self, vector: Array) -> Array:
         """H vector, in one pass."""
-        frame = self.frame
-        if frame.bias:
-            frame = frame._replace(center=self.summary.mean[: len(vector)])
-        theta = np.concatenate([vector, [0.0]])
+        frame, theta = self._centred_frame, np.concatenate([vector, [0.0]])
 
         def of_block(block: Block) -> Array:
             X = as_float(block.X)
@@ -131,16 +128,32 @@ class Curvature:
 
         The other rows can only add curvature, so the bound holds however bad the sample is.
         """
-        sample, correlation = correlate(self.rows.sample(size))
-        matrix = self._matrix_of(sample, correlation)
-        gain = np.sqrt(self._inverse_diagonal)
-        solve = cholesky_solver(matrix, gain, self._safe_eigenvalue)
-        if solve is None:
+        sample, gain = self.rows.sample(size).coarse(), np.sqrt(self._inverse_diagonal)
+        center, scale = self._centred_frame.center, self.frame.gain * gain * self.mass**0.5
+        mean_weight = self.summary.total / self.summary.n_rows
+
+        def of_block(dtype: type, block: Block) -> Array:
+            X = block.X - center
+            X *= (
+                scale
+                if block.weight is None
+                else np.outer((block.weight / mean_weight) ** 0.5, scale)
+            )
+            X = X.astype(dtype, copy=False)
+            return X.T @ X
+
+        # Single precision is twice as fast, and will do unless the columns are nearly dependent.
+        for dtype, least in ((np.float32, 3e-5), (np.float64, 0.0)):
+            matrix = sample.reduce(partial(of_block, dtype)).astype(float) / size
+            matrix.flat[:: len(gain) + 1] += self.l2 * gain**2
+            if solve := cholesky_solver(matrix, np.sign(gain), max(least, self._safe_eigenvalue)):
+                break
+        else:
             return None
 
         def precondition(gradient: Array) -> tuple[Array, float]:
-            direction = solve(gradient)
-            return direction, direction @ gradient / 2 * self.summary.total / sample.total
+            direction = solve(gradient * gain) * gain
+            return direction, direction @ gradient / 2 * self.summary.n_rows / size
 
         return precondition
 
@@ -165,6 +178,11 @@ class Curvature:
         real = singular > rounding
         basis = directions[real] / singular[real, None] * gain
         return lambda gradient: (basis @ gradient) @ basis
+
+    @property
+    def _centred_frame(self) -> Frame:
+        frame = self.frame
+        return frame._replace(center=self.summary.mean[: len(self.l2)]) if frame.bias else frame
 
     @cached_property
     def _inverse_diagonal(self) -> Array:

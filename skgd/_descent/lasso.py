@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._data.blocks import Array, reciprocal
-from .._objective.penalty import Penalty
+from .._objective.penalty import Penalty, pull_in
 from .conjugate import solve_roughly
 from .curvature import Curvature, jittered_solver
 
@@ -104,8 +104,7 @@ class _Model:
         age = settled = 0
         for _ in range(200 if self.explicit else 40):
             rates = self.rate * reach
-            moved = ahead - rates * gradient_ahead
-            moved = np.maximum(moved - moved.clip(-rates * l1, rates * l1), lowest)
+            moved = pull_in(ahead - rates * gradient_ahead, rates * l1, lowest)
             step = moved - ahead
             bend = self.times(step)
             allowed, needed = (step * step) @ diagonal, step @ bend

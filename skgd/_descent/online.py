@@ -124,7 +124,7 @@ class _Lesson:
             table, settings, summary._replace(total=recent.total, n_rows=table.n_rows)
         )
         self.batch_size = min(
-            settings.batch_size or default_batch_size(table.n_rows, table.sparse), table.n_rows
+            settings.batch_size or default_batch_size(table, table.n_rows), table.n_rows
         )
         if settings.solver == "stochastic":
             self.batch_size = 1

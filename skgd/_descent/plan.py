@@ -45,7 +45,7 @@ class Plan:
 
         self.batch_size = 1 if settings.solver == "stochastic" else None
         if settings.solver == "minibatch":
-            size = settings.batch_size or default_batch_size(n_rows, problem.rows.sparse)
+            size = settings.batch_size or default_batch_size(problem.rows, n_rows)
             self.batch_size = size if size < n_rows else None
 
     @cached_property
@@ -137,9 +137,10 @@ class Plan:
         return Sweeper(cost, motion, size, order, cautious=self.settings.alpha is None)
 
 
-def default_batch_size(n_rows: int, sparse: bool) -> int:
-    """Enough rows to hide NumPy's overhead, but at least 16 steps an epoch if the data allows."""
-    return min(max(n_rows // 16, 32), 8192 if sparse else 2048)
+def default_batch_size(rows: Rows, n_rows: int) -> int:
+    """Enough rows to hide NumPy's overhead, but within the cache, and 16 steps an epoch or more."""
+    most = 8192 if rows.sparse else min(2**18 // rows.n_features, 2048)
+    return max(min(n_rows // 16, most), 32)
 
 
 def starting_point(cost: Cost, start: Array | None, rng: np.random.Generator | None) -> Array:

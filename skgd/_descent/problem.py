@@ -16,7 +16,7 @@ from .curvature import Curvature
 from .settings import Settings
 
 NARROW = 256  # columns up to which a root costs only a few passes
-_SAMPLE_PER_COLUMN = 10
+_SAMPLE_PER_COLUMN = 8
 
 
 class Problem:

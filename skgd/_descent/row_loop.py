@@ -3,21 +3,89 @@
 This is the only module that imports Numba, and only the stochastic solver imports it.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 
 from .._data.blocks import Array, Block, is_sparse
-from .._objective import losses, penalty
-
-if TYPE_CHECKING:
-    from .sweeps import Arrears, Sweeper
+from .._objective.frame import Frame
+from .._objective.losses import Loss, slope
+from .._objective.penalty import Penalty, penalty_span, pull_in, shrink, shrink_repeatedly
+from .textbook import Motion
 
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-for _formula in (losses.slope, penalty.shrink, penalty.shrink_repeatedly):
-    numba.extending.register_jitable(error_model="numpy")(_formula)
+for _formula in (slope, pull_in, shrink, penalty_span):
+    register_jitable(**_OPTIONS)(_formula)
+
+# For sparse rows, all that a step needs of a column lies side by side.
+_THETA, _GAIN, _PAID, _L2, _L1, _LOWEST = range(6)
+_LOOKAHEAD = 4  # rows
+
+
+def sweep_rows(
+    chunks: Iterator[tuple[Block, Array]],
+    theta: Array,
+    frame: Frame,
+    loss: Loss,
+    penalty: Penalty,
+    motion: Motion,
+    cautious: bool,
+) -> Array:
+    """Take one step for each row of each chunk, given as by `Rows.one_by_one`."""
+    rule = (tuple(map(float, loss)), frame.bias, cautious, penalty.active, penalty.smooth)
+    shared = (frame.center, frame.gain, *penalty[:3], float(motion.momentum), motion.velocity, rule)
+    columns, clock = None, 0.0
+    for (X, y, weight), order in chunks:
+        rates = motion.schedule.rates(len(y))
+        steps = (order, y, np.ones(len(y)) if weight is None else weight, rates)
+        if not is_sparse(X):
+            _dense_rows(_plain(X), *steps, theta, *shared)
+            continue
+        matrix = tuple(map(_plain, (X.data, X.indices, X.indptr)))
+        if motion.momentum:  # every parameter moves in every step, so a row may as well be dense
+            _scattered_rows(matrix, steps, theta, shared)
+            continue
+        if columns is None:
+            fields = [
+                theta,
+                np.append(frame.gain, 0),
+                0 * theta,
+                penalty.l2,
+                penalty.l1,
+                penalty.lowest,
+            ]
+            columns = np.column_stack(
+                fields[: 2 if not penalty.active else 4 if penalty.smooth else 6]
+            )
+        clock = _sparse_rows(*matrix, *steps, columns, clock, rule)
+
+    if columns is None:
+        return theta
+    if not penalty.active:
+        return columns[:, _THETA].copy()
+    return shrink_repeatedly(columns[:, _THETA], clock - columns[:, _PAID], rates[-1], *penalty[:3])
+
+
+def _scattered_rows(matrix: Any, steps: Any, theta: Array, shared: Any) -> None:
+    (data, indices, indptr), (order, *per_row) = matrix, steps
+    row, first = np.zeros((1, len(theta) - 1)), np.zeros(1, np.intp)
+    view = _plain(row)
+    for i, position in enumerate(order):
+        stored = slice(indptr[position], indptr[position + 1])
+        row[0, indices[stored]] = data[stored]
+        _dense_rows(view, first, *(each[i : i + 1] for each in per_row), theta, *shared)
+        row[0, indices[stored]] = 0
+
+
+def _plain(array: Array) -> Array:
+    """A read-only view in row order, since each kind of array would be compiled for anew."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,47 +95,34 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(**_OPTIONS)(function)
 
 
-def step_through_rows(
-    sweeper: "Sweeper", block: Block, rates: Array, theta: Array, arrears: "Arrears"
-) -> None:
-    """Take one step for each row of the block, changing theta in place."""
-    frame, motion, cost = sweeper.frame, sweeper.motion, sweeper.cost
-    weight = np.ones(len(rates)) if block.weight is None else block.weight
-    rule = (tuple(map(float, cost.loss)), frame.bias, sweeper.cautious, cost.penalty.active)
-    shared = (theta, frame.gain, *cost.penalty[:3], rule)
-
-    def dense(X: Array, rows: slice) -> None:
-        steps = (block.y[rows], weight[rows], rates[rows])
-        _dense_rows(
-            _plain(X), frame.center, *steps, float(motion.momentum), motion.velocity, *shared
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for_reading, all_caches, as_data = number(0), number(3), number(1)
+        builder.call(
+            prefetch, [builder.inttoptr(arguments[0], pointer), for_reading, all_caches, as_data]
         )
 
-    X = block.X
-    if not is_sparse(X):
-        dense(X, slice(None))
-    elif motion.momentum:  # every parameter moves in every step, so a row may as well be dense
-        row = np.zeros((1, X.shape[1]))
-        for i in range(len(rates)):
-            stored = slice(X.indptr[i], X.indptr[i + 1])
-            row[0, X.indices[stored]] = X.data[stored]
-            dense(row, slice(i, i + 1))
-            row[0, X.indices[stored]] = 0
-    else:
-        matrix = map(_plain, (X.data, X.indices, X.indptr))
-        _sparse_rows(*matrix, block.y, weight, rates, arrears.now, arrears.paid, *shared)
+    return numba.void(numba.intp), generate
 
 
-def _plain(array: Array) -> Array:
-    """Another layout, or read-only memory, would be compiled for anew."""
-    return np.require(array, requirements="CWE")
+@register_jitable(**_OPTIONS)
+def _fetch(array: Array, start: int, count: int) -> None:
+    """Ask for a row ahead of time: shuffled rows would otherwise each wait for memory."""
+    first = np.intp(array.ctypes.data) + np.intp(start) * array.itemsize
+    for address in range(first, first + min(count * array.itemsize, 1024) + 63, 64):
+        _prefetch(address)
 
 
-@_compiled
+@register_jitable(**_OPTIONS)
 def _push(
     residual: float, length: float, weight: float, rate: float, loss: Any, cautious: bool
 ) -> tuple[float, float]:
     """How far to move along a row of squared length `length`, and the rate that this used."""
-    force = weight * losses.slope(residual, *loss)
+    force = weight * slope(residual, *loss)
     if cautious and rate * abs(force) * length > abs(residual):
         rate = residual / (force * length)
     return rate * force, rate
@@ -76,27 +131,29 @@ def _push(
 @_compiled
 def _dense_rows(
     X: Array,
-    center: Array,
+    order: Array,
     y: Array,
     weight: Array,
     rates: Array,
-    momentum: float,
-    velocity: Array,
     theta: Array,
+    center: Array,
     gain: Array,
     l1: Array,
     l2: Array,
     lowest: Array,
+    momentum: float,
+    velocity: Array,
     rule: Any,
 ) -> None:
-    loss, bias, cautious, penalised = rule
-    n, d = X.shape
+    loss, bias, cautious, penalised, smooth = rule
+    n, d = len(order), X.shape[1]
     z = np.empty(d + 1)
     z[d] = bias
     for i in range(n):
-        prediction, length = bias * theta[d], bias
+        _fetch(X, order[min(i + _LOOKAHEAD, n - 1)] * d, d)
+        row, prediction, length = order[i], bias * theta[d], bias
         for j in range(d):
-            value = (X[i, j] - center[j]) * gain[j]
+            value = (X[row, j] - center[j]) * gain[j]
             prediction += value * theta[j]
             length += value * value
             z[j] = value
@@ -104,14 +161,29 @@ def _dense_rows(
         if momentum:
             for j in range(d + 1):
                 moved = theta[j] + push * z[j] + momentum * velocity[j]
-                moved = penalty.shrink(moved, rate, l1[j], l2[j], lowest[j])
+                moved = shrink(moved, rate, l1[j], l2[j], lowest[j])
                 velocity[j], theta[j] = moved - theta[j], moved
+        elif penalised and smooth:
+            for j in range(d + 1):
+                theta[j] = (theta[j] + push * z[j]) / (1 + rate * l2[j])
         elif penalised:
             for j in range(d + 1):
-                theta[j] = penalty.shrink(theta[j] + push * z[j], rate, l1[j], l2[j], lowest[j])
+                theta[j] = shrink(theta[j] + push * z[j], rate, l1[j], l2[j], lowest[j])
         else:
             for j in range(d + 1):
                 theta[j] += push * z[j]
+
+
+@register_jitable(**_OPTIONS)
+def _slight_span(owed: float, rate: float, l2: float) -> float:
+    """`penalty_span` by its series, which is exact to rounding while the shrinkage is slight."""
+    decay = rate * l2
+    span = owed * (1 - decay * (1 / 2 - decay * (1 / 3)))  # log1p(decay) / decay
+    x = span * l2
+    square = x * x
+    low = (1 - x * (1 / 2)) + square * (1 / 6 - x * (1 / 24))
+    high = (1 / 120 - x * (1 / 720)) + square * (1 / 5040 - x * (1 / 40320) + square * (1 / 362880))
+    return span * (low + square * square * high)  # -expm1(-x) / x
 
 
 @_compiled
@@ -119,38 +191,47 @@ def _sparse_rows(
     data: Array,
     indices: Array,
     indptr: Array,
+    order: Array,
     y: Array,
     weight: Array,
     rates: Array,
-    now: Array,
-    paid: Array,
-    theta: Array,
-    gain: Array,
-    l1: Array,
-    l2: Array,
-    lowest: Array,
+    columns: Array,
+    clock: float,
     rule: Any,
-) -> None:
-    loss, bias, cautious, penalised = rule
-    for i in range(len(y)):
-        prediction, length = bias * theta[-1], bias
-        for k in range(indptr[i], indptr[i + 1]):
+) -> float:
+    """Returns `clock`, the sum of the rates so far; see `Arrears`."""
+    loss, bias, cautious, penalised, smooth = rule
+    n = len(order)
+    for i in range(n):
+        _fetch(indptr, order[min(i + 2 * _LOOKAHEAD, n - 1)], 1)
+        coming = order[min(i + _LOOKAHEAD, n - 1)]
+        _fetch(data, indptr[coming], indptr[coming + 1] - indptr[coming])
+        _fetch(indices, indptr[coming], indptr[coming + 1] - indptr[coming])
+
+        start, stop = np.uintp(indptr[order[i]]), np.uintp(indptr[order[i] + 1])
+        if penalised:
+            rate, following = rates[i], order[min(i + 1, n - 1)]
+            for k in range(np.uintp(indptr[following]), np.uintp(indptr[following + 1])):
+                _prefetch(np.intp(columns.ctypes.data) + indices[k] * columns.strides[0])
+            for k in range(start, stop):
+                j = np.uintp(indices[k])
+                owed, l2 = clock - columns[j, _PAID], columns[j, _L2]
+                slight = rate * l2 < 1e-4 and owed * l2 < 0.25
+                span = _slight_span(owed, rate, l2) if slight else penalty_span(owed, rate, l2)
+                value = columns[j, _THETA] * (1 - span * l2)
+                if not smooth:
+                    value = pull_in(value, span * columns[j, _L1], columns[j, _LOWEST])
+                columns[j, _THETA], columns[j, _PAID] = value, clock
+        prediction, length = bias * columns[-1, _THETA], bias
+        for k in range(start, stop):
             j = np.uintp(indices[k])
-            if penalised:
-                steps = now[0] - paid[j, 0]
-                mean_rate = (now[1] - paid[j, 1]) / max(steps, 1.0)
-                theta[j] = penalty.shrink_repeatedly(
-                    theta[j], steps, mean_rate, l1[j], l2[j], lowest[j]
-                )
-                paid[j, 0], paid[j, 1] = now[0], now[1]
-            value = data[k] * gain[j]
-            prediction += value * theta[j]
+            value = data[k] * columns[j, _GAIN]
+            prediction += value * columns[j, _THETA]
             length += value * value
         push, rate = _push(y[i] - prediction, length, weight[i], rates[i], loss, cautious)
-        for k in range(indptr[i], indptr[i + 1]):
+        for k in range(start, stop):
             j = np.uintp(indices[k])
-            theta[j] += push * data[k] * gain[j]
-        theta[-1] += push * bias
-        if penalised:  # this step's own penalty joins the arrears
-            now[0] += 1
-            now[1] += rate
+            columns[j, _THETA] += push * data[k] * columns[j, _GAIN]
+        columns[-1, _THETA] += push * bias
+        clock += rate  # this step's own penalty joins the arrears
+    return clock

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from .._data.blocks import Array, Block, as_float, csr_view, transposed_product
+from .._data.blocks import Array, Block, as_float, csr_view
 from .._objective.cost import Cost
 from .._objective.frame import Frame
-from .._objective.penalty import Penalty, shrink_repeatedly
+from .._objective.penalty import Penalty
+from .arrears import Arrears
 from .textbook import Motion, Path
 
 
@@ -36,6 +37,8 @@ class Sweeper:
         self.rng, self.cautious = rng, cautious
         self.mean_weight = cost.summary.total / cost.summary.n_rows
         self.rows, self.frame = cost.reading[0], cost.reading[1].frame
+        if batch_size is None and not self.rows.sparse:
+            self.rows, self.frame = cost.source, cost.frame  # the compiled loop centres each row
         if self.rows.sparse and self.frame.center.any():
             # Centring inside a step would touch every column.
             self.rows = self.rows.shift(self.frame.center)
@@ -50,24 +53,30 @@ class Sweeper:
 
     def sweep(self, theta: Array) -> Array:
         """Use every row once."""
-        cost, size, schedule = self.cost, self.batch_size or 1, self.motion.schedule
-        theta, arrears = theta.copy(), Arrears(cost.penalty)
-        for X, y, weight in self.rows.in_sequence(self.rng, size):
-            weight = None if weight is None else weight / self.mean_weight
-            block = Block(as_float(X), self.frame.target(y[:, cost.target]), weight)
-            rates = schedule.rates(-(-len(y) // size), size)
-            if self.batch_size is None:
-                from .row_loop import step_through_rows
+        if self.batch_size is None:
+            from .row_loop import sweep_rows
 
-                step_through_rows(self, block, rates, theta, arrears)
-                continue
-            if schedule.shortens_last_step and len(y) % size:
-                rates[-1] *= len(y) % size / size
-            for start, rate in zip(range(0, len(y), size), rates.tolist(), strict=True):
+            chunks = ((self._framed(block), at) for block, at in self.rows.one_by_one(self.rng))
+            objective = (self.frame, self.cost.loss, self.cost.penalty)
+            return sweep_rows(chunks, theta.copy(), *objective, self.motion, self.cautious)
+
+        size, schedule = self.batch_size, self.motion.schedule
+        theta, arrears = theta.copy(), Arrears(self.cost.penalty)
+        for block in self.rows.in_sequence(self.rng, size):
+            block, n = self._framed(block._replace(X=as_float(block.X))), len(block.y)
+            rates = schedule.rates(-(-n // size), size)
+            if schedule.shortens_last_step and n % size:
+                rates[-1] *= n % size / size
+            for start, rate in zip(range(0, n, size), rates.tolist(), strict=True):
                 theta = self._step(block.cut(start, start + size), theta, rate, arrears)
         return arrears.settle(theta)
 
-    def _step(self, batch: Block, theta: Array, rate: float, arrears: "Arrears") -> Array:
+    def _framed(self, block: Block) -> Block:
+        """The block with one target, in the frame's units, and weights that average 1."""
+        weight = None if block.weight is None else block.weight / self.mean_weight
+        return Block(block.X, self.frame.target(block.y[:, self.cost.target]), weight)
+
+    def _step(self, batch: Block, theta: Array, rate: float, arrears: Arrears) -> Array:
         X, penalty = batch.X, self.cost.penalty
         if not self.rows.sparse or self.motion.momentum or 8 * len(X.data) > len(theta):
             return self._update(batch, arrears.settle(theta), rate, self.frame, penalty)[0]
@@ -77,7 +86,7 @@ class Sweeper:
         entries = np.append(X.indices, len(theta) - 1)
         narrow = batch._replace(X=csr_view(X.data, slots, X.indptr, len(slots)))
         local, penalty = theta[entries], penalty.on(entries)
-        local = arrears.owed(local, entries, penalty)
+        local = arrears.caught_up(local, entries, penalty)
         local, rate = self._update(narrow, local, rate, self.frame.on(X.indices), penalty)
         theta[X.indices], theta[-1] = local[slots], local[-1]
         arrears.tick(entries, rate)
@@ -89,8 +98,7 @@ class Sweeper:
         loss, n = self.cost.loss, len(batch.y)
         residual = batch.y - frame.predict(batch.X, theta)
         force = loss.slope(residual)
-        weighted = batch.weigh(force)
-        downhill = frame.unfold(transposed_product(batch.X, weighted), weighted.sum())
+        downhill = frame.pull(batch.X, batch.weigh(force))
         downhill /= n
         if self.cautious:
             # The loss lies under the parabola whose curvature is force / residual.
@@ -99,48 +107,3 @@ class Sweeper:
             if rate * bend > downhill @ downhill:
                 rate = downhill @ downhill / bend
         return self.motion.step(theta, downhill, rate, penalty), rate
-
-
-class Arrears:
-    """The penalty steps that each coefficient has missed while no row had its column.
-
-    They are made up in one go, at their mean rate. That is exact for a constant rate or for
-    L1 alone, and otherwise right to first order in the rate.
-
-    Attributes
-    ----------
-    now : array
-        The number of steps since all was settled, and the sum of their rates.
-    paid : array of shape (n_parameters, 2)
-        What `now` was when each parameter was last up to date.
-    """
-
-    def __init__(self, penalty: Penalty) -> None:
-        self.penalty = penalty
-        self.now, self.paid = np.zeros(2), np.zeros((len(penalty.l1), 2))
-        self._slot = np.empty(len(penalty.l1), np.int32)
-
-    def slots(self, columns: Array) -> Array:
-        """For each entry, one position in `columns` that all entries equal to it agree on."""
-        self._slot[columns] = np.arange(len(columns))
-        return self._slot[columns]
-
-    def owed(self, theta: Array, entries: Array | slice, penalty: Penalty) -> Array:
-        """Some entries of theta, brought up to date."""
-        if not penalty.active:
-            return theta
-        steps, rates = (self.now - self.paid[entries]).T
-        return shrink_repeatedly(theta, steps, rates / np.maximum(steps, 1), *penalty[:3])
-
-    def tick(self, entries: Array, rate: float) -> None:
-        """Record a step that only these entries took."""
-        if self.penalty.active:
-            self.now += 1, rate
-            self.paid[entries] = self.now
-
-    def settle(self, theta: Array) -> Array:
-        """All of theta, brought up to date."""
-        if self.now[0]:
-            theta = self.owed(theta, slice(None), self.penalty)
-            self.now[:] = self.paid[:] = 0
-        return theta

@@ -14,9 +14,10 @@ from .._data.blocks import EPS, Array, csr_view
 from .._data.chunks import check_weights
 from .._data.moments import require_finite
 from .._data.rows import Rows
-from .._data.table import SMALL, Table, frame_values
+from .._data.table import Table, frame_values
 
 _EPS32 = float(np.finfo(np.float32).eps)
+_CONVERT_AT_ONCE = 2**21  # values; a larger frame is converted block by block, on every pass
 
 
 def is_dask(data: Any) -> bool:
@@ -124,7 +125,7 @@ def _read_frame(frame: Any) -> tuple[Any, Any]:
                 _numbers(frame[name], f"column '{name}'")
     precisions = {dtype: _precision(dtype) for dtype in kinds}
     precision = np.array([precisions[dtype] for dtype in dtypes])
-    if frame.shape[0] * frame.shape[1] <= SMALL:
+    if frame.shape[0] * frame.shape[1] <= _CONVERT_AT_ONCE:
         return frame_values(frame), precision
     if pandas and len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and _is_numeric(dtypes[0]):
         top = frame.iloc[:1]

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.blocks import Array
 from .._data.moments import require_finite
 from .._data.rows import Rows
+from .._data.threads import borrow_threads
 from .._descent.online import learn, memory_of
 from .._descent.settings import Settings
 from .base import LinearDescent
@@ -42,7 +43,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
         go over to batch steps once their own stop paying.
     batch_size : int, optional
         Rows in a mini-batch step; ignored by the other solvers. The default is a sixteenth of
-        the rows, but at least 32 and at most 2,048 (8,192 if they are sparse).
+        the rows, but at least 32 and at most 2,048: fewer if they are wide, more if sparse.
     tol : float, "auto" or None, default="auto"
         The threshold for `stop`. "auto" is 1e-6, but under "optimum" it is 1e-4 for a loss with
         a corner and for mini-batch or stochastic steps at a numeric `alpha`. None runs
@@ -95,7 +96,8 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
     n_iter_no_change : int, default=5
         The patience of early stopping and of the adaptive schedule, in epochs.
     shuffle : bool, default=True
-        Shuffle the rows for each epoch. Ignored by the batch solver.
+        Shuffle the rows for each epoch; for batches of 256 or more, in runs of up to 16
+        neighbours. Ignored by the batch solver.
     warm_start : bool, default=False
         Start from the fitted ``coef_`` and ``intercept_``.
     random_state : int or RandomState, optional
@@ -305,7 +307,8 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
         data: dict[str, Any],
     ) -> None:
         seed = draw_seed(self.random_state)
-        with observing(self, lambda params: coefficients(params, flat), **data) as observer:
+        watching = observing(self, lambda params: coefficients(params, flat), **data)
+        with borrow_threads(), watching as observer:
             fitting = self._prepare(rows, settings, seed, held_out)
             starts = self._starts(*initial, shape=(len(fitting.plans), rows.n_features))
             outcomes = fitting.descend(settings.alpha, seed, starts, observer)

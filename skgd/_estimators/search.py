@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from sklearn.utils import _safe_indexing, indexable
 
 from .._data.blocks import Array
+from .._data.threads import borrow_threads
 from .._descent.fitting import Fitting
 from .._descent.stability import DivergenceError
 from .base import LinearDescent
@@ -98,7 +99,7 @@ class GDRegressorCV(LinearDescent):
         from sklearn.model_selection import check_cv
         from tqdm.auto import tqdm
 
-        with self._all_or_nothing():
+        with self._all_or_nothing(), borrow_threads():
             settings, seed = self._settings(alpha=1.0), draw_seed(self.random_state)
             if isinstance(self.scoring, list | tuple | set | dict):
                 raise ValueError("The 'scoring' parameter must be one score, by name or callable.")

@@ -49,12 +49,10 @@ class Frame(NamedTuple):
 
     def pull(self, X: Matrix, force: Array) -> Array:
         """Z' force."""
-        return self.unfold(transposed_product(X, force), force.sum())
-
-    def unfold(self, raw_pull: Array, total_force: float) -> Array:
-        """Z' force, from X' force and the sum of the force."""
-        pull = np.empty(len(raw_pull) + 1)
-        np.multiply(raw_pull - total_force * self.center, self.gain, out=pull[:-1])
+        total_force, pull = force.sum(), np.empty(len(self.gain) + 1)
+        np.multiply(
+            transposed_product(X, force) - total_force * self.center, self.gain, out=pull[:-1]
+        )
         pull[-1] = self.bias * total_force
         return pull
 

@@ -7,17 +7,28 @@ import numpy as np
 from .._data.blocks import Array
 
 
+def pull_in(theta: Any, amount: Any, lowest: Any) -> Any:
+    """Move towards 0 by at most `amount`, and not below `lowest`."""
+    return np.maximum(theta - np.minimum(np.maximum(theta, -amount), amount), lowest)
+
+
 def shrink(theta: Any, rate: Any, l1: Any, l2: Any, lowest: Any) -> Any:
     """One proximal step, for arrays or, once compiled, for numbers."""
-    pulled = theta - np.minimum(np.maximum(theta, -rate * l1), rate * l1)
-    return np.maximum(pulled / (1 + rate * l2), lowest)
+    return pull_in(theta, rate * l1, lowest) / (1 + rate * l2)
 
 
-def shrink_repeatedly(theta: Any, steps: Any, rate: Any, l1: Any, l2: Any, lowest: Any) -> Any:
-    """`steps` proximal steps at one rate, in closed form."""
-    decay = rate * l2 + 1e-300  # keeps the limit as l2 tends to 0
-    lost = -np.expm1(-steps * np.log1p(decay))
-    return shrink(theta * (1 - lost), rate * (lost / decay), l1, 0.0, lowest)
+def penalty_span(total: Any, rate: Any, l2: Any) -> Any:
+    """The sum of the rates of repeated proximal steps, each discounted by the later shrinkage."""
+    decay = rate * l2 + 1e-200  # keeps the limit as l2 tends to 0
+    return rate * (-np.expm1(-total / rate * np.log1p(decay)) / decay)
+
+
+def shrink_repeatedly(
+    theta: Array, total: Array, rate: float, l1: Array, l2: Array, lowest: Array
+) -> Array:
+    """Proximal steps at one rate until their rates add up to `total`, in closed form."""
+    span = penalty_span(total, rate, l2)
+    return pull_in(theta * (1 - span * l2), span * l1, lowest)
 
 
 class Penalty(NamedTuple):
