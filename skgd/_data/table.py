@@ -117,7 +117,7 @@ class Table(Rows):
         coarse._least_block = min(2 * self.n_features, 4096, -(-self.n_rows // 2))
         return coarse
 
-    def sample(self, size: int) -> Rows:
+    def sample(self, size: int) -> "Table":
         if size >= self.n_rows:
             return self
         rows = np.random.default_rng(0).choice(self.n_rows, size, replace=False, shuffle=False)

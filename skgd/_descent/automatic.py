@@ -57,4 +57,9 @@ def growing_batch_steps(
             yield now
         if not value < (1 - worthwhile) * before:
             break
-    yield from islice(batch_steps(problem, cost, now.theta, settings.accuracy), 1, None)
+    theta = now.theta
+    if problem.rows.sparse and cost.condensed and not cost.penalty.active:
+        # Uncentred steps stray into directions that no row sees, where dense ones never go.
+        curvature = problem.curvature(cost, cost.loss, theta)
+        theta = np.append(curvature.solve(curvature.matrix @ theta[:-1]), theta[-1])
+    yield from islice(batch_steps(problem, cost, theta, settings.accuracy), 1, None)

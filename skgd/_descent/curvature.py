@@ -43,8 +43,9 @@ class Curvature:
     ----------
     explicit : bool
         Whether `matrix` and `solve` are to be had without a pass.
-    approximate : bool
-        Whether `solve` has had to pass over weak directions.
+    weak : bool
+        Whether `solve` has met directions too weak for a Cholesky factor. Without a root, it
+        passes over them.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Curvature:
         self.rows, self.summary, self.frame = rows, summary, frame
         self.mass, self.l2, self.noise, self.correlation = mass, l2, noise, correlation
         self.explicit = correlation is not None or summary.root is not None
-        self.approximate = False
+        self.weak = False
         d = len(l2)
         self.lean = (summary.mean[:d] - frame.center) * frame.gain
         self.spread = summary.spread[:d] * frame.gain
@@ -163,7 +164,7 @@ class Curvature:
         l2, gain = self.l2, np.sqrt(self._inverse_diagonal)
         if self.summary.root is None:
             solve = cholesky_solver(self.matrix, gain, self._safe_eigenvalue)
-            self.approximate = solve is None
+            self.weak = solve is None
             return solve or jittered_solver(self.matrix, gain, 1e-11)
         root = self.root
         height, width = root.shape
@@ -172,6 +173,7 @@ class Curvature:
         if height >= width or l2.any():
             if solve := cholesky_solver(self.matrix, gain, self._safe_eigenvalue):
                 return solve
+        self.weak = True
         root = np.vstack([root, np.diag(np.sqrt(l2))]) if l2.any() else root
         _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)
         rounding = np.sqrt(directions**2 @ self.noise**2) + 1e-13 * singular.max(initial=0)
@@ -194,7 +196,7 @@ class Curvature:
 
     @property
     def _safe_eigenvalue(self) -> float:
-        return max(1e-9, 4 * self.noise.max() ** 2)
+        return max(1e-7 if self.summary.root is not None else 1e-9, 4 * self.noise.max() ** 2)
 
     def _matrix_of(self, summary: Summary, correlation: Array) -> Array:
         d, gain = len(self.l2), self.frame.gain * self.mass**0.5

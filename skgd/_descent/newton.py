@@ -52,7 +52,9 @@ def newton_steps(
         )
         # Damping lends curvature to rows within the slack, and jitter to weak directions. Either
         # can hide a long way down, so the verdict is checked without them.
-        doubtful = curvature.approximate or (loss.slack and damping > _LEAST_DAMPING)
+        doubtful = (curvature.weak and curvature.summary.root is None) or (
+            loss.slack and damping > _LEAST_DAMPING
+        )
         if doubtful and (now.gap <= accuracy or (idle > _PATIENCE / 2 and not careful)):
             damping, careful = _LEAST_DAMPING if loss.slack else damping, True
             continue
@@ -70,6 +72,11 @@ def newton_steps(
 
         length = 1.0 if loss.quadratic else step_length(cost, stage, theta, step, point.gradient)
         theta, moved = theta + length * step, True
+        if cost.condensed and curvature.weak:
+            # The step's rounding hardly shows in J, but is large in the coefficients.
+            theta += _direction(
+                problem, cost, curvature, _inspect(cost, stage, theta), theta, goal, epoch
+            )[0]
         damping = np.clip(
             damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1), _LEAST_DAMPING, 1
         )

@@ -200,7 +200,9 @@ def numeric_schedule(
         )
     if stability.batch_size is None and not settings.has_corner:
         return Schedule("constant", alpha, clock)
-    return Schedule("harmonic", alpha, clock, curvature=stability.least_curvature())
+    # Decay from the very first step would quietly tame a rate that is far too large.
+    hold = 0 if stability.batch_size is None else 100
+    return Schedule("harmonic", alpha, clock, curvature=stability.least_curvature(), hold=hold)
 
 
 def safe_schedule(cost: Cost, clock: Clock, residual: float) -> Schedule:

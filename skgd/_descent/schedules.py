@@ -36,6 +36,8 @@ class Schedule:
     curvature : float
         For "harmonic", J's least curvature. For "safe", the share of an error that the first
         row removes.
+    hold : int
+        Steps before "harmonic" starts to count.
     floor : float
         The least that "adaptive" and "safe" come down to.
     """
@@ -46,6 +48,7 @@ class Schedule:
     power_t: float = 0.25
     patience: int = 5
     curvature: float = 0.0
+    hold: int = 0
     floor: float = 0.0
 
     @property
@@ -63,7 +66,8 @@ class Schedule:
             case "invscaling":
                 return self.alpha / (steps + 1 + np.arange(count)) ** self.power_t
             case "harmonic":
-                return 1 / (1 / self.alpha + self.curvature / 2 * (steps + np.arange(count)))
+                late = np.maximum(steps - self.hold + np.arange(count), 0)
+                return 1 / (1 / self.alpha + self.curvature / 2 * late)
             case "safe":
                 slowing = np.sqrt(1 + 5 * self.curvature * (rows + batch_size * np.arange(count)))
                 return batch_size * np.maximum(self.alpha / slowing, self.floor)

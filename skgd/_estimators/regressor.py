@@ -163,7 +163,6 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
         """
         return cls(**parameters_from_sgd(sgd_regressor))
 
-    @with_callbacks
     def fit(
         self,
         X: Any,
@@ -212,10 +211,9 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             held_out = self._held_out(X_val, y_val, sample_weight_val, y)
             data = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
             self._descend(rows, flat, settings, (coef_init, intercept_init), held_out, data)
-        warn_if_short(self, settings, stacklevel=3)
+        warn_if_short(self, settings, stacklevel=2)
         return self
 
-    @with_callbacks
     def fit_dataset(
         self,
         dataset: Any,
@@ -251,7 +249,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             self.n_features_in_ = rows.n_features
             self.feature_names_in_ = np.array(rows.names, dtype=object)
             self._descend(rows, isinstance(target, str), settings, (None, None), None, {})
-        warn_if_short(self, settings, stacklevel=3)
+        warn_if_short(self, settings, stacklevel=2)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -297,6 +295,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             self._adopt(fitted_attributes(outcomes, flat))
         return self
 
+    @with_callbacks
     def _descend(
         self,
         rows: Rows,

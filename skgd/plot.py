@@ -1,0 +1,276 @@
+"""Pictures of a descent, on matplotlib."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ._data.blocks import Array
+from ._descent.stability import DivergenceError
+from ._estimators.inputs import read_table
+from ._estimators.regressor import GDRegressor
+from ._objective.losses import Loss
+
+__all__ = ["convergence", "descent_path", "learning_rates"]
+
+_LEGEND_BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "frameon": False}
+_OBJECTIVE = ("loss", "quantile", "l1", "l2", "positive", "fit_intercept")
+
+
+def convergence(
+    models: Any = None,
+    X: Any = None,
+    y: Any = None,
+    *,
+    alphas: Sequence[float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the cost against the epoch.
+
+    Parameters
+    ----------
+    models : estimator or pipeline, or a list of them, or a dict from labels to them
+        Fitted models. With `alphas`, one model to copy for each rate; by default, 50 epochs of
+        batch descent.
+    X, y : array-like, optional
+        The data to fit each rate to.
+    alphas : sequence of float, optional
+        The learning rates to try. One that diverges is drawn up to where that showed.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if alphas is None:
+        if models is None or X is not None:
+            raise ValueError("Give fitted models, or else X, y and alphas.")
+        curves = [(label, _last(m).loss_curve_, False) for label, m in _labelled(models)]
+    elif X is None or y is None:
+        raise ValueError("To try alphas, give X and y too.")
+    else:
+        template = GDRegressor("batch", max_iter=50, tol=None) if models is None else models
+        curves = [_try_rate(template, alpha, X, y) for alpha in alphas]
+
+    ax = _axes(ax)
+    # Later curves are thinner, so that one that another covers can still be seen.
+    widths = np.linspace(min(1 + len(curves), 4.5), 1.6, len(curves))
+    for (label, curve, diverged), width in zip(curves, widths, strict=True):
+        marker = "o" if len(curve) <= 12 else None
+        ax.plot(curve, "--" if diverged else "-", marker=marker, linewidth=width, label=label)
+    shown = np.concatenate([curve[:1] if diverged else curve for _, curve, diverged in curves])
+    if shown.min() > 0 and shown.max() > 20 * shown.min():
+        ax.set_yscale("log")
+    if any(diverged for *_, diverged in curves):  # let those leave by the top
+        log = ax.get_yscale() == "log"
+        ax.set_ylim(shown.min() * (0.5 if log else 0.9), shown.max() * (5 if log else 1.4))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel="epoch", ylabel="cost J", title="Convergence")
+    ax.legend()
+    return ax
+
+
+def learning_rates(search: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the cross-validated score against the learning rate, and what each rate cost.
+
+    Parameters
+    ----------
+    search : GridSearchCV or GDRegressorCV
+        A fitted search over ``alpha``. If it varied other parameters too, each of their
+        settings gets a line.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The scores' axes. Fit times or epochs are on a twin of it.
+    """
+    search = _last(search, "cv_results_")
+    results = search.cv_results_
+    metric = "score" if "mean_test_score" in results else search.refit
+    if f"mean_test_{metric}" not in results:
+        raise ValueError("A search with several scores must name one of them in refit.")
+    score, spread = results[f"mean_test_{metric}"], results[f"std_test_{metric}"]
+    rates, lines = _rates_and_lines(results["params"])
+    by_epochs = "mean_epochs" in results
+    effort = results["mean_epochs"] if by_epochs else 1000 * results["mean_fit_time"]
+    effort_name = "epochs" if by_epochs else "fit time (ms)"
+
+    ax = _axes(ax)
+    twin = ax.twinx()
+    for label, members in lines.items():
+        rows = np.array(sorted(members, key=lambda row: rates[row]))
+        (line,) = ax.plot(
+            rates[rows], score[rows], "o-", linewidth=2, label=label or "score ± 1 sd"
+        )
+        low, high = (score - spread)[rows], (score + spread)[rows]
+        ax.fill_between(rates[rows], low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        rows = rows[np.isfinite(score[rows])]
+        twin.plot(rates[rows], effort[rows], ".:", color=line.get_color() if label else "grey")
+    ax.plot([], [], ".:", color="grey", label=f"{effort_name}, right axis")
+
+    best = np.argmin(abs(rates - search.alpha_)) if by_epochs else np.nanargmax(score)
+    if np.isnan(rates[best]):
+        ax.axhline(score[best], color="goldenrod", label="best: alpha = auto")
+    else:
+        label = f"best: alpha = {rates[best]:.3g}"
+        ax.plot(rates[best], score[best], "*", color="gold", mec="black", ms=18, label=label)
+    failed = rates[np.isnan(score)]
+    if len(failed):
+        floor = ax.get_xaxis_transform()
+        ax.plot(
+            failed, [0.04] * len(failed), "X", color="red", ms=10, transform=floor, label="diverged"
+        )
+    ax.set(xscale="log", xlabel="learning rate alpha", ylabel=f"cross-validated {metric}")
+    ax.set_title("Learning rates")
+    twin.set(ylabel=effort_name, ylim=(0, 2.5 * effort[np.isfinite(score)].max()))
+    ax.legend(**_LEGEND_BELOW, ncols=2)
+    return ax
+
+
+def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the paths of descents over the contours of the cost, for two parameters.
+
+    Parameters
+    ----------
+    models : estimator or pipeline, or a list of them, or a dict from labels to them
+        One that lacks a stored path is copied and fitted with ``store_path=True``. The first
+        one's loss and penalty give the contours, which are drawn from at most 10,000 rows.
+    X : array-like of shape (n_samples, 1) or (n_samples, 2)
+        One feature, to plot its coefficient and the intercept; or two, to plot their
+        coefficients, with the intercept moving to keep the mean prediction at the minimum's.
+    y : array-like of shape (n_samples,)
+        The target.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    fitted = [(label, _with_path(model, X, y)) for label, model in _labelled(models)]
+    first = _last(fitted[0][1])
+    if isinstance(fitted[0][1], Pipeline) and len(fitted[0][1]) > 1:
+        X = fitted[0][1][:-1].transform(X)
+    d = first.n_features_in_
+    if first.coef_.ndim > 1 or d > 2 or (d == 1 and not first.fit_intercept):
+        raise ValueError(
+            "descent_path needs one target and two parameters: one feature and the intercept, or "
+            "two features."
+        )
+    paths = [np.c_[_last(m).coef_path_, _last(m).intercept_path_][:, :2] for _, m in fitted]
+    table = read_table(X, y, None)[0].sample(10_000)
+    rows = table.block(slice(0, table.n_rows))
+    lowest = GDRegressor(**{name: getattr(first, name) for name in _OBJECTIVE})
+    lowest.set_params(epsilon=first.epsilon_).fit(X, y)
+    bottom = np.append(lowest.coef_, lowest.intercept_)[:2]
+
+    points = np.vstack([*paths, bottom])
+    margin = 0.15 * np.ptp(points, axis=0) + 1e-9 * (1 + abs(bottom))
+    across, up = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 120).T
+    costs = np.array([_costs(lowest, rows.X, rows.y, np.c_[across, np.full(120, v)]) for v in up])
+    levels = costs.min() + np.ptp(costs) * np.linspace(0.02, 1, 18) ** 2.5
+
+    ax = _axes(ax)
+    ax.grid(False)
+    contours = ax.contour(across, up, costs, levels, colors="0.72", linewidths=0.8)
+    ax.clabel(contours, levels[3::3], fmt="J = %.3g", fontsize=8, colors="0.4")
+    for (label, _), path in zip(fitted, paths, strict=True):
+        ax.plot(*path.T, ".-", linewidth=1.5, label=label)
+    ax.plot(*np.array([path[0] for path in paths]).T, "o", color="black", label="start")
+    ax.plot(*bottom, "*", color="gold", mec="black", ms=16, zorder=1.9, label="minimum")
+    names = getattr(first, "feature_names_in_", [f"x{j}" for j in range(d)])
+    labels = [*(f"coefficient of {name}" for name in names), "intercept"]
+    ax.set(xlabel=labels[0], ylabel=labels[1], title="Descent paths, one dot for each epoch")
+    ax.legend(**_LEGEND_BELOW, ncols=3)
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        ax = plt.subplots(figsize=(7, 4.5), layout="constrained")[1]
+        ax.grid(alpha=0.3)
+    return ax
+
+
+def _last(model: Any, fitted_attribute: str | None = "loss_curve_") -> Any:
+    """The model itself, or the last step of a pipeline."""
+    model = model[-1] if isinstance(model, Pipeline) else model
+    if fitted_attribute:
+        check_is_fitted(model, fitted_attribute)
+    return model
+
+
+def _labelled(models: Any) -> list[tuple[str, Any]]:
+    if isinstance(models, Mapping):
+        return list(models.items())
+    models = models if isinstance(models, list | tuple) else [models]
+    return [(_describe(_last(model, None)), model) for model in models]
+
+
+def _describe(model: Any) -> str:
+    solver = model.solver
+    if solver == "auto":
+        solver = "batch" if model.batch_size is None else "minibatch"
+    if solver == "minibatch" and model.batch_size:
+        solver = f"minibatch of {model.batch_size}"
+    alpha = model.alpha_ if hasattr(model, "alpha_") else model.alpha
+    return f"{solver}, {_rate_label(alpha)}"
+
+
+def _rate_label(alpha: float | str) -> str:
+    return f"alpha = {alpha}" if isinstance(alpha, str) else f"alpha = {alpha:.3g}"
+
+
+def _try_rate(template: Any, alpha: float, X: Any, y: Any) -> tuple[str, Array, bool]:
+    model, label = clone(template), _rate_label(alpha)
+    _last(model, None).set_params(alpha=alpha)
+    try:
+        return label, _last(model.fit(X, y)).loss_curve_, False
+    except DivergenceError as error:
+        # An overflow still has to be drawn as a line that shoots up.
+        curve = np.fmin(error.loss_curve, 1e6 * error.loss_curve[0])
+        return f"{label} (diverged)", curve, True
+
+
+def _rates_and_lines(params: Sequence[Mapping[str, Any]]) -> tuple[Array, dict[str, list[int]]]:
+    """Each candidate's rate, NaN if not a number; and the candidates by their other parameters."""
+    rates, lines = np.full(len(params), np.nan), dict[str, list[int]]()
+    for row, candidate in enumerate(params):
+        others = {name.rpartition("__")[2]: value for name, value in candidate.items()}
+        alpha = others.pop("alpha", "auto")
+        if not isinstance(alpha, str):
+            rates[row] = alpha
+            lines.setdefault(", ".join(f"{k} = {v}" for k, v in others.items()), []).append(row)
+    if not lines:
+        raise ValueError("The search tried no numeric alpha.")
+    return rates, lines
+
+
+def _with_path(model: Any, X: Any, y: Any) -> Any:
+    if hasattr(_last(model, None), "coef_path_"):
+        return model
+    model = clone(model)
+    _last(model, None).set_params(store_path=True)
+    return model.fit(X, y)
+
+
+def _costs(model: GDRegressor, X: Any, y: Array, pairs: Array) -> Array:
+    """A fitted model's J at other values of its first two parameters."""
+    d = X.shape[1]
+    coefs, intercepts = pairs[:, :d], pairs[:, 1]
+    if d == 2:
+        intercepts = model.intercept_ + model.fit_intercept * (model.coef_ - coefs) @ X.mean(axis=0)
+    loss = Loss.named(model.loss, model.epsilon_, model.quantile)
+    residuals = y - X @ coefs.T - intercepts
+    with np.errstate(over="ignore"):
+        data = loss.value(residuals, loss.slope(residuals)).mean(axis=0)
+    return data + model.l1 * abs(coefs).sum(axis=1) + model.l2 / 2 * (coefs**2).sum(axis=1)

@@ -1,0 +1,121 @@
+"""Dask collections, on a real cluster of two processes."""
+
+import os
+import pickle
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from reference import LOSSES, regression
+
+from skgd import GDRegressor, GDRegressorCV
+
+X, Y = regression(900, 4)
+WEIGHT = np.arange(900.0) % 3
+CHUNKS = (400, 0, 1, 499)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def spread(array):
+    return da.from_array(array, chunks=(CHUNKS, *(2,) * (array.ndim - 1)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"loss": loss, "epsilon": 0.5, "l1": 0.01 * (i % 2), "l2": 0.01} for i, loss in enumerate(LOSSES)),
+        {"loss": "huber", "positive": True},
+        {"alpha": 0.1, "max_iter": 30, "tol": None},
+    ],
+    ids=str,
+)
+def test_gives_the_in_memory_answer(options):
+    model = GDRegressor(**options).fit(spread(X), da.from_array(Y, chunks=250), WEIGHT)
+    assert_allclose(model.predict(X), GDRegressor(**options).fit(X, Y, WEIGHT).predict(X), atol=1e-6)
+
+
+def test_filtered_parquet_frames(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=Y, flag=Y > 3, row=np.arange(900))
+    dd.from_pandas(frame, npartitions=12).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    lazy, frame = lazy[lazy["row"] > 200], frame[frame["row"] > 200]
+    names, expected = ["a", "b", "flag"], GDRegressor()
+    expected.fit(frame[names], frame["y"])
+    for y in (lazy["y"], frame["y"].to_numpy()):
+        model = GDRegressor().fit(lazy[names], y)
+        assert model.feature_names_in_.tolist() == names
+        assert_allclose(model.predict(lazy[names]).compute(), expected.predict(frame[names]))
+        assert model.score(lazy[names], y) == pytest.approx(expected.score(frame[names], frame["y"]))
+
+
+def test_several_targets():
+    targets = np.c_[Y, Y**2]
+    model = GDRegressor().fit(spread(X), spread(targets))
+    assert_allclose(model.predict(spread(X)).compute(), GDRegressor().fit(X, targets).predict(X))
+    assert model.score(spread(X), targets, WEIGHT) == pytest.approx(model.score(X, targets, WEIGHT))
+
+
+def test_the_rows_never_reach_the_client(client):
+    X = da.random.default_rng(0).standard_normal((200_000, 5), chunks=(20_000, 5))
+    y, sizes = X.sum(axis=1) + X[:, 0] ** 2, []
+
+    def measuring(graph, keys, **options):
+        results = client.get(graph, keys, **options)
+        sizes.append(len(pickle.dumps(results)))
+        return results
+
+    with dask.config.set(scheduler=measuring):
+        model = GDRegressor(loss="huber", epsilon=1, early_stopping=True).fit(X, y)
+        passes = len(sizes)
+        assert isinstance(model.predict(X), da.Array)
+        assert len(sizes) == passes
+        assert model.score(X, y) > 0.6
+    assert max(sizes) < 3000
+
+
+def test_killing_a_worker_changes_nothing(client, tmp_path):
+    marker = tmp_path / "killed"
+
+    def sabotage(chunk):
+        if len(chunk) == 499 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return chunk
+
+    rows = da.from_array(X, chunks=(CHUNKS, 4)).map_blocks(sabotage, meta=X[:0])
+    model = GDRegressor().fit(rows, spread(Y))
+    assert marker.exists()
+    assert_allclose(model.coef_, GDRegressor().fit(X, Y).coef_, rtol=1e-12)
+    client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: GDRegressor("stochastic").fit(spread(X), Y), "in sequence"),
+        (lambda: GDRegressor(batch_size=5).fit(spread(X), Y), "in sequence"),
+        (lambda: GDRegressor().partial_fit(spread(X), Y), "not collected"),
+        (lambda: GDRegressorCV().fit(spread(X), Y), "not collected"),
+        (lambda: GDRegressor().fit(spread(X), Y[1:]), "inconsistent numbers"),
+        (lambda: GDRegressor().fit(spread(X) * np.nan, Y), "X contains NaN"),
+        (lambda: GDRegressor().fit(spread(X), Y, -WEIGHT), "Negative"),
+        (lambda: GDRegressor().fit(spread(X), Y, 0 * WEIGHT), "empty"),
+        (lambda: GDRegressor().fit(dd.from_dict({"a": ["x", "z"]}, 1), Y[:2]), "'a' holds"),
+        (lambda: GDRegressor().fit(X, Y).predict(spread(X[:, :2])), "expecting 4 features"),
+    ],
+)
+def test_what_cannot_be_done_is_said(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

@@ -1,0 +1,66 @@
+"""The examples, and the code in the README and the manual, run as they are written."""
+
+import re
+import runpy
+from pathlib import Path
+
+import datasets
+import matplotlib.pyplot as plt
+import pytest
+from sklearn.linear_model import SGDRegressor
+
+from skgd import GDRegressor
+from skgd.datasets import load_wine_quality
+
+ROOT = Path(__file__).parent.parent
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+SHOWS = {
+    "classroom": "quality = 0.5410 x alcohol",
+    "large_data": r"stream: cost (\S+)\nDask:   cost \1",
+    "learning_rates": "best alpha after 20 epochs: 0.3",
+    "mixed_table": r"GDRegressor, raw +R² 0\.79",
+    "sigmoid_neuron": r"Met the rule.*\ntest accuracy: 7",
+    "solver_paths": "paths.png",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(("name", "shown"), SHOWS.items(), ids=SHOWS)
+def test_example(name, shown, capsys, tmp_path):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert re.search(shown, capsys.readouterr().out + str(list(tmp_path.iterdir())))
+
+
+def test_the_wine_example_on_a_hub_dataset(monkeypatch, capsys, tmp_path):
+    def load_dataset(name):
+        assert name == "codesignal/wine-quality"
+        frames = {color: load_wine_quality(color, as_frame=True).frame for color in ("red", "white")}
+        return datasets.DatasetDict({k: datasets.Dataset.from_pandas(v) for k, v in frames.items()})
+
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+    runpy.run_path(str(ROOT / "examples" / "wine_quality.py"))["main"](["--hub"])
+    printed = capsys.readouterr().out
+    assert "6,497 wines, 11 measurements" in printed
+    assert re.search(r"diverged(.|\n)*GDRegressor\(\) +0\.2900", printed)
+    assert (tmp_path / "convergence.png").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_in_the_manual(page):
+    """A `print` that ends in a comment must print what the comment says."""
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    printed = []
+    exec(code, {"print": lambda *values: printed.append(" ".join(map(str, values)))})
+    assert printed == re.findall(r"^print\(.*  # (.*)$", code, re.MULTILINE)
+
+
+def test_the_manual_names_every_parameter():
+    for page, model in (("reference", GDRegressor()), ("from-sgdregressor", SGDRegressor())):
+        text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+        assert [name for name in model.get_params() if f"`{name}`" not in text] == []
