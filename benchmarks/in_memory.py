@@ -139,7 +139,7 @@ def epochs(inputs):
 
 
 def row_solvers(inputs):
-    """skgd's whole fit, which passes SGDRegressor's final cost on its way."""
+    """Skgd's whole fit, which passes SGDRegressor's final cost on its way."""
     for X, y in (inputs.dense(*LARGE[0]), inputs.dense(*LARGE[1]), wine()):
         for solver in ("minibatch", "stochastic"):
             ours, peers = (

@@ -19,7 +19,11 @@ from ._objective.losses import Loss
 
 __all__ = ["convergence", "descent_path", "learning_rates"]
 
-_LEGEND_BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "frameon": False}
+_LEGEND_BELOW: dict[str, Any] = {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, -0.15),
+    "frameon": False,
+}
 _OBJECTIVE = ("loss", "quantile", "l1", "l2", "positive", "fit_intercept")
 
 

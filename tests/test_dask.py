@@ -35,7 +35,10 @@ def spread(array):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"loss": loss, "epsilon": 0.5, "l1": 0.01 * (i % 2), "l2": 0.01} for i, loss in enumerate(LOSSES)),
+        *(
+            {"loss": loss, "epsilon": 0.5, "l1": 0.01 * (i % 2), "l2": 0.01}
+            for i, loss in enumerate(LOSSES)
+        ),
         {"loss": "huber", "positive": True},
         {"alpha": 0.1, "max_iter": 30, "tol": None},
     ],
@@ -43,7 +46,9 @@ def spread(array):
 )
 def test_gives_the_in_memory_answer(options):
     model = GDRegressor(**options).fit(spread(X), da.from_array(Y, chunks=250), WEIGHT)
-    assert_allclose(model.predict(X), GDRegressor(**options).fit(X, Y, WEIGHT).predict(X), atol=1e-6)
+    assert_allclose(
+        model.predict(X), GDRegressor(**options).fit(X, Y, WEIGHT).predict(X), atol=1e-6
+    )
 
 
 def test_filtered_parquet_frames(tmp_path):
@@ -57,7 +62,9 @@ def test_filtered_parquet_frames(tmp_path):
         model = GDRegressor().fit(lazy[names], y)
         assert model.feature_names_in_.tolist() == names
         assert_allclose(model.predict(lazy[names]).compute(), expected.predict(frame[names]))
-        assert model.score(lazy[names], y) == pytest.approx(expected.score(frame[names], frame["y"]))
+        assert model.score(lazy[names], y) == pytest.approx(
+            expected.score(frame[names], frame["y"])
+        )
 
 
 def test_several_targets():

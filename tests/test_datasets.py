@@ -6,7 +6,8 @@ from skgd.datasets import load_wine_quality
 
 
 @pytest.mark.parametrize(
-    ("color", "rows", "digest"), [("red", 1599, "d4f6a6d672e0ee31"), ("white", 4898, "8cc6071e55becf6a")]
+    ("color", "rows", "digest"),
+    [("red", 1599, "d4f6a6d672e0ee31"), ("white", 4898, "8cc6071e55becf6a")],
 )
 def test_the_wines_are_the_published_ones(color, rows, digest):
     values = load_wine_quality(color, as_frame=True).frame.to_numpy()

@@ -13,7 +13,11 @@ from skgd import GDRegressor
 from skgd.datasets import load_wine_quality
 
 ROOT = Path(__file__).parent.parent
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
 SHOWS = {
     "classroom": "quality = 0.5410 x alcohol",
     "large_data": r"stream: cost (\S+)\nDask:   cost \1",
@@ -40,7 +44,9 @@ def test_example(name, shown, capsys, tmp_path):
 def test_the_wine_example_on_a_hub_dataset(monkeypatch, capsys, tmp_path):
     def load_dataset(name):
         assert name == "codesignal/wine-quality"
-        frames = {color: load_wine_quality(color, as_frame=True).frame for color in ("red", "white")}
+        frames = {
+            color: load_wine_quality(color, as_frame=True).frame for color in ("red", "white")
+        }
         return datasets.DatasetDict({k: datasets.Dataset.from_pandas(v) for k, v in frames.items()})
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)

@@ -37,7 +37,9 @@ def test_convergence_of_rates_keeps_a_readable_scale(wine):
     assert ax.get_ylim()[1] < 1
 
 
-@pytest.mark.filterwarnings("ignore:One or more of the test", "ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.filterwarnings(
+    "ignore:One or more of the test", "ignore::sklearn.exceptions.FitFailedWarning"
+)
 @pytest.mark.parametrize("effort", ["epochs", "fit time (ms)"])
 def test_learning_rates(wine, effort):
     rates, budget = [0.3, 0.001, 9.0], {"max_iter": 10, "tol": None}

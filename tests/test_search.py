@@ -18,7 +18,9 @@ BUDGET = {"max_iter": 15, "tol": None, "random_state": 0}
 def test_grid_search_goes_on_past_a_rate_that_diverges(wine):
     pipeline = make_pipeline(PolynomialFeatures(1), GDRegressor(**BUDGET))
     grid = {"alpha": [0.001, 0.01, 50], "solver": SOLVERS, "batch_size": [16, 64]}
-    search = GridSearchCV(pipeline, {f"gdregressor__{k}": v for k, v in grid.items()}, n_jobs=2, cv=3)
+    search = GridSearchCV(
+        pipeline, {f"gdregressor__{k}": v for k, v in grid.items()}, n_jobs=2, cv=3
+    )
     with pytest.warns(FitFailedWarning, match="diverged"):
         results = search.fit(*wine).cv_results_
     wild = results["param_gdregressor__alpha"] == 50
@@ -33,16 +35,25 @@ def test_grid_search_goes_on_past_a_rate_that_diverges(wine):
     [
         ({}, {}, np.asarray, False),
         ({"l1": 0.01}, {"cv": GroupKFold(3)}, np.asarray, True),
-        ({"loss": "huber"}, {"cv": TimeSeriesSplit(3), "scoring": "neg_mean_absolute_error"}, np.asarray, False),
+        (
+            {"loss": "huber"},
+            {"cv": TimeSeriesSplit(3), "scoring": "neg_mean_absolute_error"},
+            np.asarray,
+            False,
+        ),
         ({"early_stopping": True}, {"cv": ShuffleSplit(2, random_state=0)}, sparse.csr_array, True),
     ],
 )
-@pytest.mark.filterwarnings("ignore:One or more of the test", "ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.filterwarnings(
+    "ignore:One or more of the test", "ignore::sklearn.exceptions.FitFailedWarning"
+)
 def test_scores_equal_grid_searchs(solver, options, search, container, weighted):
     X, y = regression(density=0.7)
     extras = {"groups": np.arange(300) % 7} if isinstance(search.get("cv"), GroupKFold) else {}
     extras |= {"sample_weight": np.arange(300) % 4} if weighted else {}
-    ours = GDRegressorCV(solver, alphas=RATES, **BUDGET, **options, **search).fit(container(X), y, **extras)
+    ours = GDRegressorCV(solver, alphas=RATES, **BUDGET, **options, **search).fit(
+        container(X), y, **extras
+    )
     theirs = GridSearchCV(GDRegressor(solver, **BUDGET, **options), {"alpha": RATES}, **search)
     expected = theirs.fit(container(X), y, **extras).cv_results_
     assert expected.keys() <= ours.cv_results_.keys()
@@ -60,7 +71,9 @@ def test_a_test_fold_does_not_reach_its_training():
         seen.append(model.coef_)
         return 0.0
 
-    search = GDRegressorCV(alphas=[0.01], cv=[(np.arange(25_000), np.arange(25_000, 30_000))], scoring=record, **BUDGET)
+    search = GDRegressorCV(
+        alphas=[0.01], cv=[(np.arange(25_000), np.arange(25_000, 30_000))], scoring=record, **BUDGET
+    )
     search.fit(X, y)
     X[25_000:] *= 3
     search.fit(X, y + 50 * (np.arange(30_000) >= 25_000))

@@ -94,7 +94,13 @@ def test_least_squares_takes_one_pass_and_shows_it(frame, capsys):
 
 
 @pytest.mark.parametrize(
-    "later", [lambda f: f[:0], lambda f: f[1:], lambda f: f.assign(a=f["a"] + 1), lambda f: f.assign(y=f["y"].to_numpy()[::-1])]
+    "later",
+    [
+        lambda f: f[:0],
+        lambda f: f[1:],
+        lambda f: f.assign(a=f["a"] + 1),
+        lambda f: f.assign(y=f["y"].to_numpy()[::-1]),
+    ],
 )
 def test_rows_that_change_are_refused(frame, later):
     dataset, _ = generated(lambda n: frame[:99] if n == 1 else later(frame[:99]))

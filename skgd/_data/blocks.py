@@ -23,7 +23,7 @@ class Block(NamedTuple):
         """Multiply one value per row by the row's weight."""
         return values if self.weight is None else values * self.weight
 
-    def total(self, values: Array) -> float:
+    def total(self, values: Array) -> Any:
         """The weighted sum of one value per row."""
         return values.sum() if self.weight is None else values @ self.weight
 

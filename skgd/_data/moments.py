@@ -42,17 +42,18 @@ def measure(rows: Rows, *, cross: bool) -> tuple[Moments, Array]:
     Returns the moments and each column's unit, which is 1 for all but extreme data.
     Raises ValueError if the data is not finite.
     """
-    rows, of_block = (rows.coarse(), _cross_moments) if cross else (rows, _column_moments)
+    rows = rows.coarse() if cross else rows
+    of_block = _cross_moments if cross else _column_moments
     moments = rows.reduce(of_block, _merge)
     unit = np.ones(len(moments.mean))
     variance = moments.variance
-    if 1e-250 < variance.min() and variance.max() < 1e250:
+    if variance.min() > 1e-250 and variance.max() < 1e250:
         return moments, unit
     doubtful = ~(variance < 1e250) | ((variance < 1e-250) & (abs(moments.mean) < 1e-100))
     if not doubtful.any():
         return moments, unit
 
-    peak = rows.reduce(_peaks, np.maximum)
+    peak = rows.reduce(_peaks, lambda a, b: np.maximum(a, b))
     require_finite(peak[: rows.n_features], "X", rows.names)
     require_finite(peak[rows.n_features :], "y")
     extreme = doubtful & (peak > 1e-300)
@@ -155,7 +156,7 @@ def _cross_moments(block: Block) -> Moments:
 
 
 def _sparse_cross_moments(block: Block) -> Moments:
-    total, share = _shares(block)
+    _, share = _shares(block)
     rough, d = _column_moments(block), block.X.shape[1]
     x_mean = rough.mean[:d]
     X = shifted(as_float(block.X), np.where(x_mean**2 > 10 * rough.variance[:d], x_mean, 0))

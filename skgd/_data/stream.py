@@ -40,10 +40,9 @@ class Stream(Chunked):
         verbose: bool,
     ) -> None:
         if not isinstance(dataset, Dataset | IterableDataset):
+            kind = type(dataset).__name__
             hint = " Choose a split, such as dataset['train']." if isinstance(dataset, dict) else ""
-            raise TypeError(
-                f"Expected a datasets.Dataset or IterableDataset; got {type(dataset).__name__}.{hint}"
-            )
+            raise TypeError(f"Expected a datasets.Dataset or IterableDataset; got {kind}.{hint}")
         self.dataset, self.verbose = dataset.with_format("arrow"), verbose
         self.length = len(dataset) if isinstance(dataset, Dataset) else None
         self.batch_rows = max(_VALUES_PER_BATCH // len(dataset.column_names or range(64)), 1024)
@@ -87,17 +86,16 @@ class Stream(Chunked):
 
     def sample(self, size: int) -> Rows:
         """Keep the rows with the lowest random keys, so that one pass is enough."""
-        rng, kept, keys, limit = np.random.default_rng(0), [], np.empty(0), 1.0
+        rng, keys, limit = np.random.default_rng(0), np.empty(0), 1.0
+        kept: list[Block] = []
         for chunk in self._pass(lambda table: table):
             drawn = rng.random(chunk.n_rows)
             chosen = np.flatnonzero(drawn <= limit)
             kept, keys = [*kept, chunk.block(chosen)], np.concatenate([keys, drawn[chosen]])
             if len(keys) > size:
                 limit = np.partition(keys, size - 1)[size - 1]
-                kept, keys = (
-                    [_joined(kept).block(np.flatnonzero(keys <= limit))],
-                    keys[keys <= limit],
-                )
+                chosen = np.flatnonzero(keys <= limit)
+                kept, keys = [_joined(kept).block(chosen)], keys[chosen]
         sample = _joined(kept)
         sample.precision = self.precision
         return sample
@@ -124,8 +122,8 @@ class Stream(Chunked):
         elif (fingerprint != self._fingerprint).any():
             raise ValueError(
                 f"The dataset yielded different rows on a later pass ({fingerprint[0]} rows, after "
-                f"{self._fingerprint[0]} on the first). This fit needs to read the same rows again; "
-                "use partial_fit for a source that can be read only once."
+                f"{self._fingerprint[0]} on the first). This fit needs to read the same rows "
+                "again; use partial_fit for a source that can be read only once."
             )
 
     def _batches(self, scatter: np.random.Generator | None) -> Iterable[pa.Table]:
@@ -154,15 +152,11 @@ class Stream(Chunked):
         """The row count and a hash of the rows, to be summed, so that their order is free."""
         if self.length is not None:  # a Dataset cannot change
             return np.array([table.n_rows, 0], np.uint64)
-        parts = (
-            [table.X, table.y]
-            if table.weight is None
-            else [table.X, table.y, table.weight[:, None]]
-        )
-        rows = sum(part.view(np.uint64).sum(axis=1) * (2 * i + 1) for i, part in enumerate(parts))
-        return np.array(
-            [table.n_rows, ((rows ^ rows >> 32) * 0x9E3779B97F4A7C15 >> 7).sum()], np.uint64
-        )
+        hashes = table.X.view(np.uint64).sum(axis=1) + 3 * table.y.view(np.uint64).sum(axis=1)
+        if table.weight is not None:
+            hashes += 5 * table.weight.view(np.uint64)
+        mixed = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15 >> 7
+        return np.array([table.n_rows, mixed.sum()], np.uint64)
 
 
 def _column(batch: pa.Table, name: str) -> pa.ChunkedArray:

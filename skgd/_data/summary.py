@@ -1,13 +1,14 @@
 """What is known of the data as a whole: its scales and, if asked, a few rows that stand for it."""
 
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from .blocks import Array, Block, as_float, is_sparse, reciprocal, shifted, transposed_product
 from .moments import correlation, measure, require_finite
-from .rows import Rows
+from .rows import Rows, add
 from .table import Table
 
 
@@ -19,7 +20,7 @@ class Summary(NamedTuple):
     total : float
         The sum of the weights.
     n_rows : int
-        The number of rows.
+        The number of rows, which `half_life` fades to a fraction.
     mean, spread : array
         Each column's weighted mean and standard deviation.
     root : array or None
@@ -28,7 +29,7 @@ class Summary(NamedTuple):
     """
 
     total: float
-    n_rows: int
+    n_rows: Any
     mean: Array
     spread: Array
     root: Array | None = None
@@ -119,21 +120,22 @@ def _resolve_weak_directions(rows: Rows, summary: Summary, matrix: Array) -> Arr
     mean, gain = summary.mean, reciprocal(summary.spread)
     directions = weak * gain[:, None]
 
+    def sums_of(part: Block, offset: Array) -> tuple[Array, Array, Array]:
+        seen = part.X @ directions[:d] + part.y @ directions[d:] - offset @ directions
+        weighted = part.weigh(seen.T).T / total
+        first = weighted.sum(axis=0)
+        cross = np.concatenate([transposed_product(part.X, weighted), part.y.T @ weighted])
+        return first, cross - np.outer(offset, first), seen.T @ weighted
+
     def project(block: Block) -> tuple[Array, Array, Array]:
         origin = mean.copy()
         if is_sparse(block.X):
             origin[:d] *= abs(mean[:d]) > 3 * summary.spread[:d]
         X, y, offset = as_float(shifted(block.X, origin[:d])), block.y - origin[d:], mean - origin
-        sums = []
-        for start in range(0, len(y), 2**14):  # a sparse block can have very many rows
-            part = Block(X, y, block.weight).cut(start, start + 2**14)
-            seen = part.X @ directions[:d] + part.y @ directions[d:] - offset @ directions
-            weighted = part.weigh(seen.T).T / total
-            first = weighted.sum(axis=0)
-            cross = np.concatenate([transposed_product(part.X, weighted), part.y.T @ weighted])
-            terms = (first, cross - np.outer(offset, first), seen.T @ weighted)
-            sums = [a + b for a, b in zip(sums, terms, strict=True)] if sums else list(terms)
-        return sums[0], sums[1], sums[2]
+        whole = Block(X, y, block.weight)
+        # A sparse block can have very many rows, and its projection is dense.
+        parts = (whole.cut(start, start + 2**14) for start in range(0, len(y), 2**14))
+        return reduce(add, (sums_of(part, offset) for part in parts))
 
     first, cross, second = rows.reduce(project)
     overlap = (strong / singular).T @ (cross * gain[:, None])

@@ -185,8 +185,7 @@ def _shuffled(n_rows: int, rng: np.random.Generator, run: int) -> Array:
 def _read(X: Any, rows: slice | Array) -> Matrix:
     if isinstance(X, np.ndarray):
         # `take` is the faster gather, but would first copy all of an array in another order.
-        gather = not isinstance(rows, slice) and X.flags.c_contiguous
-        return X.take(rows, axis=0) if gather else X[rows]
+        return X[rows] if isinstance(rows, slice) or not X.flags.c_contiguous else X.take(rows, 0)
     if is_sparse(X):
         return row_range(X, rows.start, rows.stop) if isinstance(rows, slice) else X[rows]
     return frame_values(X.iloc[rows] if hasattr(X, "iloc") else X[rows])

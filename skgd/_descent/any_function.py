@@ -15,13 +15,27 @@ from .textbook import Motion, gradient_steps
 Evaluate: TypeAlias = Callable[[Array], tuple[float, Array]]  # a value and its gradient
 
 
-def gradient_test(x: Array, value: float, gradient: Array, first_size: float) -> Iterate:
-    """Judge a gradient against the first one, or against the function if that is stricter.
+class _GradientTest:
+    """Judges gradients by yardsticks that have the function's units.
 
-    The first gradient has the function's units, but is huge if the start is far off.
+    The first gradient is huge if the start is far off, so a gradient must also be small beside
+    the function's value or, since that may tend to 0, beside the least curvature of any step.
+    The test has to hold at `patience` points in a row.
     """
-    yardstick = min(first_size, max(abs(value), 1.0))
-    return Iterate(x, value, float(abs(gradient).max()), yardstick or 1.0)
+
+    def __init__(self, x: Array, gradient: Array, patience: int) -> None:
+        self.x, self.gradient, self.first_size = x, gradient, _size(gradient)
+        self.curvature = np.inf
+        self.sizes: deque[float] = deque(maxlen=patience)
+
+    def __call__(self, x: Array, value: float, gradient: Array) -> Iterate:
+        step, change = x - self.x, gradient - self.gradient
+        if step @ change > 0:
+            self.curvature = min(self.curvature, step @ change / (step @ step))
+        self.x, self.gradient = x, gradient
+        self.sizes.append(_size(gradient))
+        yardstick = min(self.first_size, max(abs(value), self.curvature))
+        return Iterate(x, value, max(self.sizes), float(yardstick) or 1.0)
 
 
 def textbook_steps(
@@ -29,7 +43,7 @@ def textbook_steps(
 ) -> Iterator[Iterate]:
     """Descend at a numeric rate. `sign` turns values back into the user's, for an error."""
     gradient = first = evaluate(x)[1]
-    first_size, alpha = float(abs(first).max()), motion.schedule.alpha
+    judge, alpha = _GradientTest(x, first, patience=1), motion.schedule.alpha
 
     def remembering(point: Array) -> tuple[float, Array]:
         nonlocal gradient
@@ -37,40 +51,48 @@ def textbook_steps(
         return value, gradient
 
     def error(curve: list[float]) -> DivergenceError:
-        nudge = -1e-4 * max(abs(x).max(), 1) * first / first_size
-        curvature = np.linalg.norm(evaluate(x + nudge)[1] - first) / np.linalg.norm(nudge)
+        stable = min(1 / _curvature_downhill(evaluate, x, first), alpha / 10)
         return DivergenceError(
-            f"Gradient descent diverged at the learning rate alpha={alpha:g}. Near x0, alpha="
-            f"{min(1 / curvature, alpha / 10):.2g} is stable; or use alpha='auto'.",
+            f"Gradient descent diverged at the learning rate alpha={alpha:g}. Near x0, "
+            f"alpha={stable:.2g} is stable; or use alpha='auto'.",
             sign * np.array(curve),
         )
 
     path = gradient_steps(remembering, Penalty.none(len(x)), x, motion)
-    scale = first_size * max(abs(x).max(), 1)
-    for point, value in watch(path, scale, max_iter, None, error):
-        yield gradient_test(point, value, gradient, first_size)
+    for point, value in watch(path, _size(first) * max(_size(x), 1), max_iter, None, error):
+        yield judge(point, value, gradient)
 
 
 def quasi_newton_steps(evaluate: Evaluate, x: Array) -> Iterator[Iterate]:
-    """Descend along gradients that are preconditioned by the last few steps."""
+    """Descend along gradients that are preconditioned by the last few steps, while any gains."""
     value, gradient = evaluate(x)
-    first_size = float(abs(gradient).max())
+    # On reaching the floor of a narrow valley, it takes a step or two to notice its slope.
+    judge = _GradientTest(x, gradient, patience=3)
     history: deque[tuple[Array, Array]] = deque(maxlen=10)
-    yield gradient_test(x, value, gradient, first_size)
+    yield judge(x, value, gradient)
     while gradient.any():
-        found = _wolfe_step(evaluate, x, value, gradient, _direction(gradient, history))
-        if found is None and history:
+        if found := _wolfe_step(evaluate, x, value, gradient, _direction(gradient, history)):
+            step, change = found[0] - x, found[2] - gradient
+            if step @ change > 0:
+                history.append((step, change))
+            x, value, gradient = found
+            yield judge(x, value, gradient)
+        elif history:
             history.clear()
-            continue
-        if found is None:
-            # Rounding hides any further gain, so the laxer of the yardsticks has to do.
-            yield Iterate(x, value, float(abs(gradient).max()), max(first_size, 1.0))
-            return
-        step, change = found[0] - x, found[2] - gradient
-        if step @ change > 0:
-            history.append((step, change))
-        x, value, gradient = found
-        yield gradient_test(x, value, gradient, first_size)
+        else:
+            break
+    # Rounding hides any further gain, so the laxer yardstick has to do.
+    curvature = _curvature_downhill(evaluate, x, gradient) if gradient.any() else 1.0
+    yield Iterate(x, value, _size(gradient), max(judge.first_size, curvature))
+
+
+def _size(vector: Array) -> float:
+    return float(abs(vector).max())
+
+
+def _curvature_downhill(evaluate: Evaluate, x: Array, gradient: Array) -> float:
+    nudge = -1e-4 * max(_size(x), 1) * gradient / _size(gradient)
+    return np.hypot.reduce(evaluate(x + nudge)[1] - gradient, initial=0) / np.linalg.norm(nudge)
 
 
 def _direction(gradient: Array, history: deque[tuple[Array, Array]]) -> Array:
@@ -94,6 +116,8 @@ def _wolfe_step(
     slope, low, high, length, found = gradient @ direction, 0.0, np.inf, 1.0, None
     for _ in range(60):
         trial = x + length * direction
+        if high < np.inf and _size(trial - x) <= 1e-14 * _size(x):
+            break
         trial_value, trial_gradient = evaluate(trial)
         gains = -np.inf < trial_value < value and trial_value <= value + 1e-4 * length * slope
         if gains and np.isfinite(trial_gradient).all():

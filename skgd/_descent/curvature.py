@@ -135,11 +135,9 @@ class Curvature:
 
         def of_block(dtype: type, block: Block) -> Array:
             X = block.X - center
-            X *= (
-                scale
-                if block.weight is None
-                else np.outer((block.weight / mean_weight) ** 0.5, scale)
-            )
+            X *= scale
+            if block.weight is not None:
+                X *= np.sqrt(block.weight / mean_weight)[:, None]
             X = X.astype(dtype, copy=False)
             return X.T @ X
 
@@ -170,9 +168,9 @@ class Curvature:
         height, width = root.shape
         if height < width and l2.any() and width > 512:
             return _wide_ridge_solver(root, l2)
-        if height >= width or l2.any():
-            if solve := cholesky_solver(self.matrix, gain, self._safe_eigenvalue):
-                return solve
+        may_be_regular = height >= width or l2.any()
+        if may_be_regular and (solve := cholesky_solver(self.matrix, gain, self._safe_eigenvalue)):
+            return solve
         self.weak = True
         root = np.vstack([root, np.diag(np.sqrt(l2))]) if l2.any() else root
         _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)

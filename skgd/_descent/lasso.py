@@ -36,8 +36,8 @@ def proximal_step(
     pull = np.where(penalty.lowest == 0, -gradient, abs(gradient))
     urgency = np.where(theta == 0, (pull - penalty.l1) * reciprocal(size), np.inf)
     urgency[size == 0] = -np.inf
-    support = np.count_nonzero(theta)
-    count = support + max(_FIRST_COLUMNS, min(support, np.count_nonzero(urgency > 0) - support))
+    support, wanted = int(np.count_nonzero(theta)), int(np.count_nonzero(urgency > 0))
+    count = support + max(_FIRST_COLUMNS, min(support, wanted - support))
     columns = np.arange(len(theta))
     if count < len(theta):
         columns = np.sort(np.argpartition(urgency, -count)[-count:])

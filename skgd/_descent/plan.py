@@ -181,7 +181,10 @@ def filled_shares(rows: Rows) -> Array:
     """The share of each column's entries that are stored."""
     if not rows.sparse:
         return np.ones(rows.n_features)
-    return rows.reduce(lambda b: np.bincount(b.X.indices, minlength=b.X.shape[1])) / rows.n_rows
+    counts, n_rows = rows.reduce(
+        lambda block: (np.bincount(block.X.indices, minlength=block.X.shape[1]), len(block.y))
+    )
+    return counts / n_rows
 
 
 def _sparsely_centred(frame: Frame) -> Frame:

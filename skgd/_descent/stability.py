@@ -101,12 +101,13 @@ class Stability:
         return DivergenceError(
             f"Gradient descent diverged at alpha={alpha:g}: the cost went from {costs[0]:.4g} to "
             f"{costs[-1]:.4g} in {len(costs) - 1} epoch(s). alpha is the learning rate, not a "
-            f"penalty.{limit} Use alpha={self.stable_rate():.2g}, which is stable, or alpha='auto'.",
+            f"penalty.{limit} Use alpha={self.stable_rate():.2g}, which is stable, or "
+            "alpha='auto'.",
             costs,
         )
 
     def guard(self, path: Path, alpha: float, steady: bool, max_iter: int) -> Path:
-        """Pass a path on, or raise `DivergenceError`. `steady` says that the rate does not decay."""
+        """Pass a path on, or raise `DivergenceError`. A `steady` rate does not decay."""
         cost = self.cost
         # Batch descent of a quadratic at a stable rate never climbs, except by momentum.
         must_fall = steady and self.batch_size is None and cost.loss.quadratic

@@ -175,8 +175,8 @@ class LinearDescent(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _adopt(self, attributes: dict[str, Any]) -> None:
         """Replace what the last descent reported."""
         for name in ("coef_path_", "intercept_path_", "validation_loss_curve_"):
-            vars(self).pop(name, None)
-        vars(self).update(attributes, _format_version=FORMAT_VERSION)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes, _format_version=FORMAT_VERSION)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -187,6 +187,6 @@ class LinearDescent(MultiOutputMixin, RegressorMixin, BaseEstimator):
             with np.errstate(all="ignore"):
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise

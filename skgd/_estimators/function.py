@@ -9,13 +9,18 @@ from scipy.optimize import OptimizeResult, approx_fprime
 
 from .._data.blocks import EPS, Array
 from .._data.moments import require_finite
-from .._descent.loop import Iterate, Run
 from .._descent.any_function import quasi_newton_steps, textbook_steps
+from .._descent.loop import Iterate, Run
 from .._descent.schedules import Clock, Schedule
 from .._descent.textbook import Motion
 from .parameters import RULES, check_parameters, number, one_of
 
 _ANY_TARGET = {"tol": one_of("auto", None) | number("a number", lambda value: True)}
+_FAILURES = {
+    "max_iter": (1, "Took all max_iter steps without meeting the stopping rule."),
+    "stuck": (2, "No step gains anything, yet the stopping rule is not met. Check jac and tol."),
+    "callback": (99, "The callback raised StopIteration."),
+}
 
 
 def gradient_descent(
@@ -63,8 +68,8 @@ def gradient_descent(
         The threshold for `stop`; "auto" is 1e-6. None runs `max_iter` steps.
     stop : {"optimum", "loss_change", "loss"}, default="optimum"
         "optimum": the gradient's largest entry is at most `tol` times the first gradient's, and
-        at most `tol` times ``max(abs(fun), 1)``. "loss_change": a step moved `fun` by at most
-        `tol`. "loss": `fun` is down to `tol`, or up to it when maximising.
+        `tol` times the larger of ``abs(fun)`` and the least curvature met. "loss_change": a step
+        moved `fun` by at most `tol`. "loss": `fun` is down to `tol`, or up to it when maximising.
     max_iter : int, default=1000
         The most steps.
     momentum, schedule, power_t, n_iter_no_change
@@ -120,18 +125,15 @@ def gradient_descent(
             steps = textbook_steps(function, start.ravel(), motion, max_iter, sign)
         run = Run(steps, stop, threshold, max_iter, keep_path=True)
         while run.reason is None:
+            before = run.latest
             run.advance()
             if callback is not None and _stops(callback, run.latest, start.shape, sign):
                 run.reason = "callback"
+            elif run.reason is None and run.latest is before and threshold is not None:
+                run.reason = "stuck"
         gradient = function(run.result.theta)[1]
 
-    status, message = {
-        "max_iter": (
-            1,
-            f"Took all {max_iter} steps; the relative gradient is {run.result.gap:.2g}.",
-        ),
-        "callback": (99, "The callback raised StopIteration."),
-    }.get(run.reason, (0, f"Met the rule stop={stop!r}."))
+    status, message = _FAILURES.get(run.reason, (0, f"Met the rule stop={stop!r}."))
     return OptimizeResult(
         x=run.result.theta.reshape(start.shape),
         fun=sign * run.result.cost,

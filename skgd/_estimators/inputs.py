@@ -77,7 +77,7 @@ def read_features(X: Any) -> tuple[Any, Any]:
     if hasattr(X, "dtypes") and hasattr(X, "columns") and min(X.shape):
         return _read_frame(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
     if not ready:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
@@ -116,9 +116,8 @@ def is_single(precision: Any) -> bool:
 def _read_frame(frame: Any) -> tuple[Any, Any]:
     dtypes, pandas = list(frame.dtypes), hasattr(frame, "iloc")
     kinds = set(dtypes)
-    if pandas and all(hasattr(dtype, "fill_value") for dtype in kinds):
-        if not any(dtype.fill_value for dtype in kinds):
-            return read_features(frame.sparse.to_coo())
+    if pandas and all(getattr(dtype, "fill_value", None) == 0 for dtype in kinds):
+        return read_features(frame.sparse.to_coo())
     if not all(map(_is_numeric, kinds)):
         for name, dtype in zip(frame.columns, dtypes, strict=True):
             if not _is_numeric(dtype):

@@ -291,8 +291,8 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
                 raise ValueError(
                     f"y has {table.y.shape[1]} targets, but earlier had {len(params)}."
                 )
-            outcomes, self._memory = learn(table, settings, memory, params, epsilons)
-            self._adopt(fitted_attributes(outcomes, flat))
+            outcomes, memory = learn(table, settings, memory, params, epsilons)
+            self._adopt(fitted_attributes(outcomes, flat) | {"_memory": memory})
         return self
 
     @with_callbacks
@@ -311,8 +311,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             fitting = self._prepare(rows, settings, seed, held_out)
             starts = self._starts(*initial, shape=(len(fitting.plans), rows.n_features))
             outcomes = fitting.descend(settings.alpha, seed, starts, observer)
-            self._adopt(fitted_attributes(outcomes, flat))
-            self._memory: dict[str, Any] = memory_of(fitting, seed)
+            self._adopt(fitted_attributes(outcomes, flat) | {"_memory": memory_of(fitting, seed)})
 
     def _held_out(self, X: Any, y: Any, weight: Any, y_train: Any) -> Rows | None:
         if not self.early_stopping or (X is None and y is None and weight is None):
@@ -336,7 +335,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
         elif starts[:, :-1].shape != shape:
             raise ValueError(
                 f"warm_start needs the same features and targets as before: coef_ has shape "
-                f"{self.coef_.shape}, but there are {n_features} features and {n_targets} target(s)."
+                f"{self.coef_.shape}, but there are {n_features} features, {n_targets} target(s)."
             )
         for name, given, place in (
             ("coef_init", coef, starts[:, :-1]),

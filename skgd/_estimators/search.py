@@ -156,7 +156,7 @@ class GDRegressorCV(LinearDescent):
             **{field.name: getattr(self, field.name) for field in fields(LinearDescent)}
         )
         columns = {"n_features_in_", "feature_names_in_"} & vars(self).keys()
-        vars(model).update({name: getattr(self, name) for name in columns})
+        model.__dict__.update({name: getattr(self, name) for name in columns})
         return model
 
     def _refit(self, whole: Fitting, seed: int, flat: bool, n_folds: int) -> None:

@@ -1,6 +1,6 @@
 """The coordinates of a descent, and the way to and from the user's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Frame(NamedTuple):
         pull[-1] = self.bias * total_force
         return pull
 
-    def target(self, y: Array) -> Array:
+    def target(self, y: Any) -> Any:
         return (y - self.y_center) / self.y_unit
 
     def on(self, columns: Array) -> "Frame":

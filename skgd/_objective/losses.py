@@ -57,7 +57,7 @@ class Loss(NamedTuple):
         return Loss(self.stiffness, self.slack / unit, self.low / force, self.high / force)
 
     def softened(self, width: float) -> "Loss":
-        """This loss, with its bend spread over at least `width` of residual."""
+        """The same loss, with its bend spread over at least `width` of residual."""
         return self._replace(stiffness=min(self.stiffness, (self.high - self.low) / width))
 
     def typical_curvature(self, spread: float) -> float:
