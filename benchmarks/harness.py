@@ -29,6 +29,16 @@ class Race:
     share: int = 1
 
 
+@dataclass
+class Limit:
+    """A figure that has a bound and no peer."""
+
+    job: str
+    value: float
+    most: float
+    unit: str
+
+
 def measure(call):
     """The best time of several calls after a warm-up, the traced peak bytes, and the result."""
     began = time.perf_counter()
@@ -56,8 +66,17 @@ def duration(seconds):
     return f"{seconds * 1e9:.3g} ns"
 
 
+def report(entry):
+    """Print the rows of a race or a limit, and return how many targets were missed."""
+    if isinstance(entry, Race):
+        return run(entry)
+    missed = entry.value > entry.most
+    target = f"{entry.most:g} {entry.unit}" + " **short**" * missed
+    print(f"| {entry.job} | {entry.value:.3g} {entry.unit} |{' |' * 7} {target} |", flush=True)
+    return missed
+
+
 def run(race):
-    """Print a row for each peer, and return how many targets were missed."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the gap column says who fell short
         sides = [measure(call) for call in (race.ours, *(call for call, _ in race.peers.values()))]

@@ -4,10 +4,13 @@ import argparse
 
 import harness
 import in_memory
+import large_data
+import start_up
 from inputs import Inputs
 
 if __name__ == "__main__":
-    groups = {group.__name__: group for group in in_memory.GROUPS}
+    modules = (in_memory, large_data, start_up)
+    groups = {group.__name__: group for module in modules for group in module.GROUPS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(groups)}")
     parser.add_argument("--seed", type=int, default=0, help="for the synthetic inputs")
@@ -19,5 +22,5 @@ if __name__ == "__main__":
     inputs, missed = Inputs(options.seed, options.scale), 0
     print(harness.HEADER)
     for name in options.groups or groups:
-        missed += sum(map(harness.run, groups[name](inputs)))
+        missed += sum(map(harness.report, groups[name](inputs)))
     print(f"\nTargets missed: {missed}")

@@ -1,0 +1,116 @@
+"""The races on Parquet files and on a Dask cluster."""
+
+import logging
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import datasets
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import Limit, Race
+from in_memory import fit, scaled_sgd, shape
+from inputs import cost_of, least_squares_minimum
+
+from skgd import GDRegressor
+
+N_FILES = 40
+BATCH_ROWS = 20_000
+
+
+def stream_of(files):
+    datasets.disable_progress_bars()
+    return datasets.IterableDataset.from_parquet(files, cache_dir=str(Path(files[0]).parent))
+
+
+def batches(files):
+    return stream_of(files).with_format("arrow").iter(BATCH_ROWS)
+
+
+def fit_stream(files):
+    return GDRegressor().fit_dataset(stream_of(files), "y")
+
+
+def fit_sgd(files):
+    def arrays():
+        for batch in batches(files):
+            *X, y = (column.to_numpy() for column in batch.columns)
+            yield np.array(X).T, y
+
+    model = scaled_sgd()
+    for X, _ in arrays():
+        model[0].partial_fit(X)
+    for X, y in arrays():
+        model[1].partial_fit(model[0].transform(X), y)
+    return model
+
+
+def own_memory_of_fit(files):
+    """The peak MB, mapped files aside, of a new process that fits the files."""
+    return float(subprocess.check_output([sys.executable, __file__, *files]))
+
+
+def parquet(inputs):
+    X, y = inputs.dense(10_000_000, 49)
+    cost, least = cost_of(X, y), least_squares_minimum(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        files = [f"{folder}/{number:02}.parquet" for number in range(N_FILES)]
+        parts = zip(np.array_split(X, N_FILES), np.array_split(y, N_FILES), strict=True)
+        for file, (rows, values) in zip(files, parts, strict=True):
+            table = pa.table({f"x{j}": column for j, column in enumerate(rows.T)} | {"y": values})
+            pq.write_table(table, file, row_group_size=50_000, use_dictionary=False)
+        size = f"{sum(Path(file).stat().st_size for file in files) / 1e9:.2g} GB of Parquet"
+
+        ours, job = partial(fit_stream, files), f"fit_dataset, {size}"
+        peer = {"scaler + SGDRegressor.partial_fit": (partial(fit_sgd, files), 3)}
+        yield Race(job, ours, peer, cost, least)
+        yield Race(job, ours, {"reading alone": (lambda: sum(map(len, batches(files))), 0.77)})
+        yield Limit(f"process memory, {size}", own_memory_of_fit(files), 1000, "MB")
+        tenth = files[: N_FILES // 10]
+        yield Limit("process memory, a tenth of that", own_memory_of_fit(tenth), 1000, "MB")
+
+
+def dask_cluster(inputs):
+    import dask.array as da
+    from dask_ml.linear_model import LinearRegression
+    from dask_ml.preprocessing import StandardScaler
+    from distributed import Client, wait
+    from sklearn.pipeline import make_pipeline
+
+    X, y = inputs.dense(2_000_000, 50)
+    cost, least = cost_of(X, y), least_squares_minimum(X, y)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    with Client(n_workers=2, threads_per_worker=1, **options) as client:
+
+        def scattered(array):
+            parts = np.array_split(array, 16)
+            pairs = zip(client.scatter(parts), parts, strict=True)
+            return da.concatenate([da.from_delayed(f, p.shape, float) for f, p in pairs]).persist()
+
+        rows, values = scattered(X), scattered(y)
+        wait([rows, values])
+        peers = {}
+        for solver in ("lbfgs", "newton"):
+            regression = LinearRegression(solver=solver, C=1e12)
+            peer = make_pipeline(StandardScaler(), regression)
+            peers[f"scaler + dask-ml {solver}"] = (fit(peer, rows, values), 5)
+        ours = fit(GDRegressor(), rows, values)
+        yield Race(f"Dask, two workers, {shape(X)}", ours, peers, cost, least)
+
+
+GROUPS = [parquet, dask_cluster]
+
+if __name__ == "__main__":
+    fitting, peak = threading.Thread(target=fit_stream, args=[sys.argv[1:]]), 0
+    fitting.start()
+    while fitting.is_alive():
+        memory = psutil.Process().memory_info()
+        peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.005)
+    print(peak / 1e6)
