@@ -190,7 +190,7 @@ def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     for (label, _), path in zip(fitted, paths, strict=True):
         ax.plot(*path.T, ".-", linewidth=1.5, label=label)
     ax.plot(*np.array([path[0] for path in paths]).T, "o", color="black", label="start")
-    ax.plot(*bottom, "*", color="gold", mec="black", ms=16, zorder=1.9, label="minimum")
+    ax.plot(*bottom, "*", color="gold", mec="black", ms=14, label="minimum")
     names = getattr(first, "feature_names_in_", [f"x{j}" for j in range(d)])
     labels = [*(f"coefficient of {name}" for name in names), "intercept"]
     ax.set(xlabel=labels[0], ylabel=labels[1], title="Descent paths, one dot for each epoch")
