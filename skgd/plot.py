@@ -221,9 +221,7 @@ def _labelled(models: Any) -> list[tuple[str, Any]]:
 
 
 def _describe(model: Any) -> str:
-    solver = model.solver
-    if solver == "auto":
-        solver = "batch" if model.batch_size is None else "minibatch"
+    solver = model._solver()
     if solver == "minibatch" and model.batch_size:
         solver = f"minibatch of {model.batch_size}"
     alpha = model.alpha_ if hasattr(model, "alpha_") else model.alpha

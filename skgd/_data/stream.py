@@ -1,7 +1,7 @@
 """Rows from a Hugging Face dataset, read as Arrow batches and never held all at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -132,13 +132,9 @@ class Stream(Chunked):
         if scatter is None or self.length is None:
             return self.dataset.iter(self.batch_rows)
         starts = scatter.permutation(range(0, self.length, _ROWS_PER_SLICE)).tolist()
+        slices = (self.dataset[start : start + _ROWS_PER_SLICE] for start in starts)
         count = self.batch_rows // _ROWS_PER_SLICE
-        return (
-            pa.concat_tables(
-                self.dataset[at : at + _ROWS_PER_SLICE] for at in starts[i : i + count]
-            )
-            for i in range(0, len(starts), count)
-        )
+        return (pa.concat_tables(islice(slices, count)) for _ in starts[::count])
 
     def _table(self, batch: pa.Table) -> Table:
         y, weight = _values(batch, self.targets), None

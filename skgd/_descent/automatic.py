@@ -23,9 +23,8 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
     sampled = curvature.sampled(size) if size else None
     # About as many steps as the exact preconditioner would cost.
     budget = 20 if sampled else 0 if size else 300 if problem.rows.sparse else 100
-    for epoch, now in enumerate(
-        conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta)
-    ):
+    steps = conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta)
+    for epoch, now in enumerate(steps):
         yield now
         if epoch and now.gap <= accuracy:
             return

@@ -48,9 +48,8 @@ def solve_roughly(
 
     Returns the last result of `conjugate_gradients`, and whether the budget was enough.
     """
-    for count, (step, gained, left) in enumerate(
-        conjugate_gradients(times, precondition, gradient)
-    ):
+    steps = conjugate_gradients(times, precondition, gradient)
+    for count, (step, gained, left) in enumerate(steps):
         goal = goal if count else max(goal, 1e-4 * left)
         if left <= goal or count == budget:
             return step, gained, left, left <= goal

@@ -65,9 +65,8 @@ class Fitting:
         held_out = None
         if self.held_out is not None:
             summary, unpenalised = self._held_out_summary, (0.0, 0.0, False)
-            held_out = Cost(
-                self.held_out, summary, target, cost.frame, plan.loss, unpenalised
-            ).value
+            check = Cost(self.held_out, summary, target, cost.frame, plan.loss, unpenalised)
+            held_out = check.value
         limits = (settings.stop, tol, settings.max_iter)
         return Run(iterates, *limits, settings.store_path, held_out, settings.n_iter_no_change)
 

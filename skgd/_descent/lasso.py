@@ -145,10 +145,8 @@ class _Model:
     def _face_step(self, free: Array, gradient: Array, goal: float) -> Array:
         curvature, step = self.curvature, np.zeros_like(gradient)
         if not self.explicit:
-            times = curvature.times
-            return solve_roughly(
-                lambda v: times(v) * free, curvature.jacobi, gradient * free, goal, 60
-            )[0]
+            times, downhill = curvature.times, curvature.jacobi
+            return solve_roughly(lambda v: times(v) * free, downhill, gradient * free, goal, 60)[0]
         if free.any():
             matrix = curvature.matrix[free][:, free]
             gain = reciprocal(np.sqrt(curvature.diagonal[free]))

@@ -47,14 +47,12 @@ def newton_steps(
         curvature = problem.curvature(cost, stage, theta, damping, careful)
         goal = 0.3 * accuracy * ((point.bulk or point.value) + exact_fit_floor(cost))
         step, gained, left = _direction(problem, cost, curvature, point, theta, goal, epoch)
-        now = assess(
-            cost, theta, point.value, point.softening + point.caution * gained + left, point.bulk
-        )
+        excess = point.softening + point.caution * gained + left
+        now = assess(cost, theta, point.value, excess, point.bulk)
         # Damping lends curvature to rows within the slack, and jitter to weak directions. Either
         # can hide a long way down, so the verdict is checked without them.
-        doubtful = (curvature.weak and curvature.summary.root is None) or (
-            loss.slack and damping > _LEAST_DAMPING
-        )
+        jittered = curvature.weak and curvature.summary.root is None
+        doubtful = jittered or (loss.slack and damping > _LEAST_DAMPING)
         if doubtful and (now.gap <= accuracy or (idle > _PATIENCE / 2 and not careful)):
             damping, careful = _LEAST_DAMPING if loss.slack else damping, True
             continue
@@ -74,12 +72,10 @@ def newton_steps(
         theta, moved = theta + length * step, True
         if cost.condensed and curvature.weak:
             # The step's rounding hardly shows in J, but is large in the coefficients.
-            theta += _direction(
-                problem, cost, curvature, _inspect(cost, stage, theta), theta, goal, epoch
-            )[0]
-        damping = np.clip(
-            damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1), _LEAST_DAMPING, 1
-        )
+            landed = _inspect(cost, stage, theta)
+            theta += _direction(problem, cost, curvature, landed, theta, goal, epoch)[0]
+        damping *= 0.1 if length > 0.9 else 4 if length < 0.4 else 1
+        damping = min(max(damping, _LEAST_DAMPING), 1.0)
         if gained < 0.3 * point.softening and point.softening > goal:
             width /= 4
 

@@ -8,17 +8,18 @@ from math import isnan
 
 import numpy as np
 
-from .._data.blocks import Array, reciprocal
+from .._data.blocks import Array
 from .._data.rows import Rows
 from .._objective.cost import Cost
-from .._objective.frame import Frame
 from .._objective.losses import Loss
 from .automatic import batch_steps, growing_batch_steps
 from .average import averaged
+from .coordinates import balanced_frame, filled_shares, numeric_frame, starting_point
 from .loop import Iterate
 from .pilot import huber_epsilon
 from .problem import Problem
 from .schedules import Clock, Schedule
+from .settings import Settings
 from .stability import Stability
 from .sweeps import Sweeper
 from .textbook import Motion, Path, batch_path
@@ -120,7 +121,7 @@ class Plan:
         self, alpha: float, theta: Array, order: np.random.Generator | None, clock: Clock
     ) -> Path:
         settings, cost = self.settings, self.cost
-        schedule = numeric_schedule(self.problem, self.stability, alpha, clock)
+        schedule = numeric_schedule(settings, self.stability, alpha, clock)
         motion = Motion(schedule, settings.momentum, np.zeros_like(theta))
         if self.batch_size is None:
             path = batch_path(cost, theta, motion)
@@ -128,9 +129,7 @@ class Plan:
             path = self._sweeper(cost, motion, order).path(theta)
         steady = schedule.kind in ("constant", "adaptive")
         path = self.stability.guard(path, alpha, steady, settings.max_iter)
-        return (
-            averaged(path, cost.value) if settings.average and not settings.strengths[0] else path
-        )
+        return averaged(path, cost.value) if settings.averages else path
 
     def _sweeper(self, cost: Cost, motion: Motion, order: np.random.Generator | None) -> Sweeper:
         size = None if self.settings.solver == "stochastic" else self.batch_size
@@ -143,60 +142,10 @@ def default_batch_size(rows: Rows, n_rows: int) -> int:
     return max(min(n_rows // 16, most), 32)
 
 
-def starting_point(cost: Cost, start: Array | None, rng: np.random.Generator | None) -> Array:
-    """The user's start, or else a random one if there is a generator, or else zeros."""
-    frame = cost.frame
-    size = len(frame.gain) + 1
-    if start is not None:
-        theta = frame.from_user(start)
-    elif rng is None:
-        return np.zeros(size)
-    else:
-        theta = rng.standard_normal(size) / size**0.5 * np.append(frame.gain > 0, frame.bias)
-    return np.maximum(theta, cost.penalty.lowest)
-
-
-def numeric_frame(problem: Problem, target: int, row_steps: bool) -> Frame:
-    """The coordinates in which a numeric alpha steps."""
-    if not problem.settings.standardize:
-        return Frame.raw(problem.rows.n_features, problem.settings.fit_intercept)
-    frame = problem.standard_frame(target)
-    return _sparsely_centred(frame) if row_steps and problem.rows.sparse else frame
-
-
-def balanced_frame(problem: Problem, frame: Frame, filled: Array) -> Frame:
-    """The coordinates of automatic sweeps.
-
-    A sparse column is scaled by its non-zero entries: at variance 1 a rare one would be huge,
-    and would take all of a step for itself.
-    """
-    if not problem.rows.sparse:
-        return frame
-    d, summary, frame = len(frame.gain), problem.summary, _sparsely_centred(frame)
-    size = np.hypot(summary.mean[:d] - frame.center, summary.spread[:d])
-    return frame._replace(gain=(frame.gain > 0) * np.sqrt(filled) * reciprocal(size))
-
-
-def filled_shares(rows: Rows) -> Array:
-    """The share of each column's entries that are stored."""
-    if not rows.sparse:
-        return np.ones(rows.n_features)
-    counts, n_rows = rows.reduce(
-        lambda block: (np.bincount(block.X.indices, minlength=block.X.shape[1]), len(block.y))
-    )
-    return counts / n_rows
-
-
-def _sparsely_centred(frame: Frame) -> Frame:
-    """Centre only columns so far from 0 that they must be nearly full."""
-    return frame._replace(center=frame.center * (abs(frame.center) * frame.gain > 2))
-
-
 def numeric_schedule(
-    problem: Problem, stability: Stability, alpha: float, clock: Clock
+    settings: Settings, stability: Stability, alpha: float, clock: Clock
 ) -> Schedule:
     """The schedule that the settings ask for."""
-    settings = problem.settings
     if settings.schedule != "auto":
         return Schedule(
             settings.schedule, alpha, clock, settings.power_t, settings.n_iter_no_change

@@ -39,6 +39,11 @@ class Settings(NamedTuple):
         return self.loss == "squared_error" or (insensitive and not self.epsilon)
 
     @property
+    def averages(self) -> bool:
+        """An average would blur the zeros that L1 is there to give."""
+        return self.average and not self.strengths[0]
+
+    @property
     def accuracy(self) -> float:
         """The relative gap at which automatic steps have nothing left to do."""
         finest = 1e-10 if self.has_corner else 1e-14

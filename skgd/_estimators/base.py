@@ -106,14 +106,17 @@ class LinearDescent(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _solver(self) -> str:
+        if self.solver != "auto":
+            return self.solver
+        return "batch" if self.batch_size is None else "minibatch"
+
     def _settings(self, alpha: float | str) -> Settings:
         """Check the parameters, and resolve those that say "auto"."""
         check_parameters(vars(self))
         if self.loss == "huber" and self.epsilon == 0:
             raise ValueError("The 'epsilon' parameter must be above 0 for Huber's loss.")
-        solver = self.solver
-        if solver == "auto":
-            solver = "batch" if self.batch_size is None else "minibatch"
+        solver = self._solver()
         rate = None if isinstance(alpha, str) else float(alpha)
         tol = self.tol
         if isinstance(tol, str):

@@ -108,9 +108,8 @@ def read_dask_features(X: Any) -> tuple[Any, Any]:
 
 def is_single(precision: Any) -> bool:
     """Whether every column came as float32."""
-    return (
-        precision == _EPS32 if isinstance(precision, float) else bool((precision == _EPS32).all())
-    )
+    single = precision == _EPS32
+    return single if isinstance(single, bool) else single.all()
 
 
 def _read_frame(frame: Any) -> tuple[Any, Any]:
