@@ -22,7 +22,7 @@ for _formula in (slope, pull_in, shrink, penalty_span):
     register_jitable(**_OPTIONS)(_formula)
 
 # For sparse rows, all that a step needs of a column lies side by side.
-_THETA, _GAIN, _PAID, _L2, _L1, _LOWEST = range(6)
+_THETA, _GAIN, _PAID, _L2, _L1, _LOWEST, _SPAN = range(7)
 _LOOKAHEAD = 4  # rows
 
 
@@ -50,17 +50,9 @@ def sweep_rows(
             _scattered_rows(matrix, steps, theta, shared)
             continue
         if columns is None:
-            fields = [
-                theta,
-                np.append(frame.gain, 0),
-                0 * theta,
-                penalty.l2,
-                penalty.l1,
-                penalty.lowest,
-            ]
-            columns = np.column_stack(
-                fields[: 2 if not penalty.active else 4 if penalty.smooth else 6]
-            )
+            needed = 6 if not penalty.smooth else 4 if penalty.active else 2
+            fields = (theta, np.append(frame.gain, 0), 0 * theta, penalty.l2, penalty.l1)
+            columns = np.column_stack((*fields, penalty.lowest)[:needed])
         clock = _sparse_rows(*matrix, *steps, columns, clock, rule)
 
     if columns is None:
@@ -175,6 +167,11 @@ def _dense_rows(
 
 
 @register_jitable(**_OPTIONS)
+def _is_slight(owed: float, rate: float, l2: float) -> bool:
+    return (rate * l2 < 1e-4) & (owed * l2 < 0.25)
+
+
+@register_jitable(**_OPTIONS)
 def _slight_span(owed: float, rate: float, l2: float) -> float:
     """`penalty_span` by its series, which is exact to rounding while the shrinkage is slight."""
     decay = rate * l2
@@ -184,6 +181,25 @@ def _slight_span(owed: float, rate: float, l2: float) -> float:
     low = (1 - x * (1 / 2)) + square * (1 / 6 - x * (1 / 24))
     high = (1 / 120 - x * (1 / 720)) + square * (1 / 5040 - x * (1 / 40320) + square * (1 / 362880))
     return span * (low + square * square * high)  # -expm1(-x) / x
+
+
+@register_jitable(**_OPTIONS, forceinline=True)
+def _catch_up(row: Array, count: Any, rate: float, smooth: bool) -> None:
+    """`shrink_repeatedly` for a row's columns, in loops plain enough to become vector code."""
+    theta, owed, l2, span = row[_THETA], row[_PAID], row[_L2], row[_SPAN]
+    all_slight = True
+    for k in range(count):
+        span[k] = _slight_span(owed[k], rate, l2[k])
+        all_slight &= _is_slight(owed[k], rate, l2[k])
+    if not all_slight:
+        for k in range(count):
+            if not _is_slight(owed[k], rate, l2[k]):
+                span[k] = penalty_span(owed[k], rate, l2[k])
+    for k in range(count):
+        theta[k] *= 1 - span[k] * l2[k]
+    if not smooth:
+        for k in range(count):
+            theta[k] = pull_in(theta[k], span[k] * row[_L1, k], row[_LOWEST, k])
 
 
 @_compiled
@@ -201,37 +217,37 @@ def _sparse_rows(
 ) -> float:
     """Returns `clock`, the sum of the rates so far; see `Arrears`."""
     loss, bias, cautious, penalised, smooth = rule
-    n = len(order)
+    n, longest = len(order), 0
+    for position in order:
+        longest = max(longest, indptr[position + 1] - indptr[position])
+    row = np.empty((7, longest))  # one row's part of `columns`, transposed
+    theta, z = row[_THETA], row[_GAIN]
     for i in range(n):
         _fetch(indptr, order[min(i + 2 * _LOOKAHEAD, n - 1)], 1)
         coming = order[min(i + _LOOKAHEAD, n - 1)]
         _fetch(data, indptr[coming], indptr[coming + 1] - indptr[coming])
         _fetch(indices, indptr[coming], indptr[coming + 1] - indptr[coming])
 
-        start, stop = np.uintp(indptr[order[i]]), np.uintp(indptr[order[i] + 1])
+        # Unsigned, to spare Numba's test for negative indices.
+        start = np.uintp(indptr[order[i]])
+        count = np.uintp(indptr[order[i] + 1]) - start
+        for k in range(count):
+            j = np.uintp(indices[start + k])
+            theta[k], z[k] = columns[j, _THETA], data[start + k] * columns[j, _GAIN]
+            if penalised:
+                row[_PAID, k], row[_L2, k] = clock - columns[j, _PAID], columns[j, _L2]
+                columns[j, _PAID] = clock
+            if not smooth:
+                row[_L1, k], row[_LOWEST, k] = columns[j, _L1], columns[j, _LOWEST]
         if penalised:
-            rate, following = rates[i], order[min(i + 1, n - 1)]
-            for k in range(np.uintp(indptr[following]), np.uintp(indptr[following + 1])):
-                _prefetch(np.intp(columns.ctypes.data) + indices[k] * columns.strides[0])
-            for k in range(start, stop):
-                j = np.uintp(indices[k])
-                owed, l2 = clock - columns[j, _PAID], columns[j, _L2]
-                slight = rate * l2 < 1e-4 and owed * l2 < 0.25
-                span = _slight_span(owed, rate, l2) if slight else penalty_span(owed, rate, l2)
-                value = columns[j, _THETA] * (1 - span * l2)
-                if not smooth:
-                    value = pull_in(value, span * columns[j, _L1], columns[j, _LOWEST])
-                columns[j, _THETA], columns[j, _PAID] = value, clock
+            _catch_up(row, count, rates[i], smooth)
         prediction, length = bias * columns[-1, _THETA], bias
-        for k in range(start, stop):
-            j = np.uintp(indices[k])
-            value = data[k] * columns[j, _GAIN]
-            prediction += value * columns[j, _THETA]
-            length += value * value
+        for k in range(count):
+            prediction += z[k] * theta[k]
+            length += z[k] * z[k]
         push, rate = _push(y[i] - prediction, length, weight[i], rates[i], loss, cautious)
-        for k in range(start, stop):
-            j = np.uintp(indices[k])
-            columns[j, _THETA] += push * data[k] * columns[j, _GAIN]
+        for k in range(count):
+            columns[np.uintp(indices[start + k]), _THETA] = theta[k] + push * z[k]
         columns[-1, _THETA] += push * bias
         clock += rate  # this step's own penalty joins the arrears
     return clock
