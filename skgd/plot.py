@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.blocks import Array
+from ._data.blocks import Array, Block
 from ._descent.stability import DivergenceError
 from ._estimators.inputs import read_table
 from ._estimators.regressor import GDRegressor
@@ -45,7 +45,8 @@ def convergence(
     X, y : array-like, optional
         The data to fit each rate to.
     alphas : sequence of float, optional
-        The learning rates to try. One that diverges is drawn up to where that showed.
+        The learning rates to try. One that diverges is drawn up to where that showed,
+        and ends in a cross.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, a new figure.
 
@@ -69,6 +70,8 @@ def convergence(
     for (label, curve, diverged), width in zip(curves, widths, strict=True):
         marker = "o" if len(curve) <= 12 else None
         ax.plot(curve, "--" if diverged else "-", marker=marker, linewidth=width, label=label)
+        if diverged:  # a rate just past the limit is caught before its curve has visibly turned
+            ax.plot(len(curve) - 1, curve[-1], "X", color="red", mec="black", ms=11, zorder=3)
     shown = np.concatenate([curve[:1] if diverged else curve for _, curve, diverged in curves])
     if shown.min() > 0 and shown.max() > 20 * shown.min():
         ax.set_yscale("log")
@@ -122,12 +125,15 @@ def learning_rates(search: Any, *, ax: Axes | None = None) -> Axes:
     ax.plot([], [], ".:", color="grey", label=f"{effort_name}, right axis")
 
     best = np.argmin(abs(rates - search.alpha_)) if by_epochs else np.nanargmax(score)
-    if np.isnan(rates[best]):
-        ax.axhline(score[best], color="goldenrod", label="best: alpha = auto")
-    else:
+    others = np.flatnonzero(np.isnan(rates) & np.isfinite(score))
+    if len(others):
+        automatic = others[score[others].argmax()]
+        label = "best: " * int(automatic == best) + "alpha = auto"
+        ax.axhline(score[automatic], color="goldenrod", label=label)
+    if not np.isnan(rates[best]):
         label = f"best: alpha = {rates[best]:.3g}"
         ax.plot(rates[best], score[best], "*", color="gold", mec="black", ms=18, label=label)
-    failed = rates[np.isnan(score)]
+    failed = rates[results.get("diverged", np.isnan(score))]
     if len(failed):
         floor = ax.get_xaxis_transform()
         ax.plot(
@@ -140,7 +146,9 @@ def learning_rates(search: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def descent_path(
+    models: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot the paths of descents over the contours of the cost, for two parameters.
 
     Parameters
@@ -153,6 +161,8 @@ def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
         coefficients, with the intercept moving to keep the mean prediction at the minimum's.
     y : array-like of shape (n_samples,)
         The target.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, a new figure.
 
@@ -160,10 +170,12 @@ def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     -------
     matplotlib.axes.Axes
     """
-    fitted = [(label, _with_path(model, X, y)) for label, model in _labelled(models)]
+    fitted = [(label, _with_path(m, X, y, sample_weight)) for label, m in _labelled(models)]
     first = _last(fitted[0][1])
-    if isinstance(fitted[0][1], Pipeline) and len(fitted[0][1]) > 1:
-        X = fitted[0][1][:-1].transform(X)
+    X, *others = (_as_seen_by(model, X) for _, model in fitted)
+    rows = _sample(X, y, sample_weight)
+    if not all(_same(_sample(other, y, sample_weight).X, rows.X) for other in others):
+        raise ValueError("The models transform X differently, so their paths have different units.")
     d = first.n_features_in_
     if first.coef_.ndim > 1 or d > 2 or (d == 1 and not first.fit_intercept):
         raise ValueError(
@@ -171,16 +183,14 @@ def descent_path(models: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
             "two features."
         )
     paths = [np.c_[_last(m).coef_path_, _last(m).intercept_path_][:, :2] for _, m in fitted]
-    table = read_table(X, y, None)[0].sample(10_000)
-    rows = table.block(slice(0, table.n_rows))
     lowest = GDRegressor(**{name: getattr(first, name) for name in _OBJECTIVE})
-    lowest.set_params(epsilon=first.epsilon_).fit(X, y)
+    lowest.set_params(epsilon=first.epsilon_).fit(X, y, sample_weight)
     bottom = np.append(lowest.coef_, lowest.intercept_)[:2]
 
     points = np.vstack([*paths, bottom])
     margin = 0.15 * np.ptp(points, axis=0) + 1e-9 * (1 + abs(bottom))
     across, up = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 120).T
-    costs = np.array([_costs(lowest, rows.X, rows.y, np.c_[across, np.full(120, v)]) for v in up])
+    costs = np.array([_costs(lowest, rows, np.c_[across, np.full(120, v)]) for v in up])
     levels = costs.min() + np.ptp(costs) * np.linspace(0.02, 1, 18) ** 2.5
 
     ax = _axes(ax)
@@ -214,10 +224,20 @@ def _last(model: Any, fitted_attribute: str | None = "loss_curve_") -> Any:
 
 
 def _labelled(models: Any) -> list[tuple[str, Any]]:
+    """Each model, or a search's best, with its label."""
     if isinstance(models, Mapping):
-        return list(models.items())
+        return [(label, getattr(m, "best_estimator_", m)) for label, m in models.items()]
     models = models if isinstance(models, list | tuple) else [models]
-    return [(_describe(_last(model, None)), model) for model in models]
+    models = [getattr(model, "best_estimator_", model) for model in models]
+    ends = [_last(model, None) for model in models]
+    labels = [_describe(end) for end in ends]
+    if len(set(labels)) < len(labels):
+        settings = [end.get_params() for end in ends]
+        for name in sorted(settings[0].keys() - {"solver", "batch_size", "alpha"}):
+            values = [str(each.get(name)) for each in settings]
+            if len(set(values)) > 1:
+                labels = [f"{label}, {name} = {v}" for label, v in zip(labels, values, strict=True)]
+    return list(zip(labels, models, strict=True))
 
 
 def _describe(model: Any) -> str:
@@ -257,22 +277,39 @@ def _rates_and_lines(params: Sequence[Mapping[str, Any]]) -> tuple[Array, dict[s
     return rates, lines
 
 
-def _with_path(model: Any, X: Any, y: Any) -> Any:
+def _with_path(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     if hasattr(_last(model, None), "coef_path_"):
         return model
     model = clone(model)
     _last(model, None).set_params(store_path=True)
-    return model.fit(X, y)
+    if sample_weight is None:
+        return model.fit(X, y)
+    step = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+    return model.fit(X, y, **{f"{step}sample_weight": sample_weight})
 
 
-def _costs(model: GDRegressor, X: Any, y: Array, pairs: Array) -> Array:
+def _as_seen_by(model: Any, X: Any) -> Any:
+    return model[:-1].transform(X) if isinstance(model, Pipeline) and len(model) > 1 else X
+
+
+def _sample(X: Any, y: Any, sample_weight: Any) -> Block:
+    table = read_table(X, y, sample_weight)[0].without_weightless().sample(10_000)
+    return table.block(slice(0, table.n_rows))
+
+
+def _same(A: Any, B: Any) -> bool:
+    return A.shape == B.shape and abs(A * 1.0 - B).max() <= 1e-6 * abs(A).max()
+
+
+def _costs(model: GDRegressor, rows: Block, pairs: Array) -> Array:
     """A fitted model's J at other values of its first two parameters."""
-    d = X.shape[1]
+    (X, y, _), d = rows, rows.X.shape[1]
+    share = rows.weigh(np.ones(len(y))) / rows.total(np.ones(len(y)))
     coefs, intercepts = pairs[:, :d], pairs[:, 1]
     if d == 2:
-        intercepts = model.intercept_ + model.fit_intercept * (model.coef_ - coefs) @ X.mean(axis=0)
+        intercepts = model.intercept_ + model.fit_intercept * (model.coef_ - coefs) @ (share @ X)
     loss = Loss.named(model.loss, model.epsilon_, model.quantile)
     residuals = y - X @ coefs.T - intercepts
     with np.errstate(over="ignore"):
-        data = loss.value(residuals, loss.slope(residuals)).mean(axis=0)
+        data = share @ loss.value(residuals, loss.slope(residuals))
     return data + model.l1 * abs(coefs).sum(axis=1) + model.l2 / 2 * (coefs**2).sum(axis=1)

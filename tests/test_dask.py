@@ -58,13 +58,37 @@ def test_filtered_parquet_frames(tmp_path):
     lazy, frame = lazy[lazy["row"] > 200], frame[frame["row"] > 200]
     names, expected = ["a", "b", "flag"], GDRegressor()
     expected.fit(frame[names], frame["y"])
-    for y in (lazy["y"], frame["y"].to_numpy()):
+    for y in (lazy["y"], frame["y"], frame["y"].to_numpy()):
         model = GDRegressor().fit(lazy[names], y)
         assert model.feature_names_in_.tolist() == names
         assert_allclose(model.predict(lazy[names]).compute(), expected.predict(frame[names]))
         assert model.score(lazy[names], y) == pytest.approx(
             expected.score(frame[names], frame["y"])
         )
+
+
+@pytest.mark.parametrize(
+    "reordered",
+    [
+        lambda lazy: lazy.shuffle("row", shuffle_method="disk"),
+        lambda lazy: lazy[["row", "y"]].merge(lazy.drop(columns="y"), shuffle_method="disk"),
+        lambda lazy: lazy.map_partitions(lambda part: part.sample(frac=1)),
+        lambda lazy: lazy.to_dask_array().map_blocks(
+            lambda a: np.random.default_rng().permutation(a)
+        ),
+    ],
+)
+def test_rows_stay_paired_when_each_computation_reorders_them(reordered):
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=Y, w=WEIGHT, row=np.arange(900))
+    lazy, expected = reordered(dd.from_pandas(frame, 4)), GDRegressor().fit(X, Y, WEIGHT)
+    if isinstance(lazy, da.Array):
+        parts = lazy[:, :4], lazy[:, 4], lazy[:, 5]
+    else:
+        parts = lazy[list("abcd")], lazy["y"], lazy["w"]
+    with dask.config.set(scheduler="threads"):
+        model = GDRegressor().fit(*parts)
+        assert model.score(*parts) == pytest.approx(expected.score(X, Y, WEIGHT))
+    assert_allclose(model.coef_, expected.coef_)
 
 
 def test_several_targets():
@@ -118,7 +142,12 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
         (lambda: GDRegressor().fit(spread(X), Y[1:]), "inconsistent numbers"),
         (lambda: GDRegressor().fit(spread(X) * np.nan, Y), "X contains NaN"),
         (lambda: GDRegressor().fit(spread(X), Y, -WEIGHT), "Negative"),
-        (lambda: GDRegressor().fit(spread(X), Y, 0 * WEIGHT), "empty"),
+        (lambda: GDRegressor().fit(spread(X), Y, spread(0 * WEIGHT)), "empty"),
+        (lambda: GDRegressor().fit(spread(X), Y, 0), "weight is zero"),
+        (lambda: GDRegressor().fit(spread(X), Y, -1.0), "Negative"),
+        (lambda: GDRegressor().fit(spread(X), Y, WEIGHT[:, None]), "one dimension"),
+        (lambda: GDRegressor().fit(da.ma.masked_less(spread(X), 0), Y), "X contains NaN"),
+        (lambda: GDRegressor().fit(X, Y).score(spread(X), np.c_[Y, Y]), "y has 2 targets"),
         (lambda: GDRegressor().fit(dd.from_dict({"a": ["x", "z"]}, 1), Y[:2]), "'a' holds"),
         (lambda: GDRegressor().fit(X, Y).predict(spread(X[:, :2])), "expecting 4 features"),
     ],

@@ -28,6 +28,19 @@ def test_a_numeric_rate_stops_at_the_same_point_in_any_units(unit):
     assert_allclose(result.x, 3, atol=1e-6)
 
 
+def test_a_stiff_variable_does_not_hide_another():
+    def trough(x):
+        return 1e8 * (x[0] - 1) ** 2 + 1e-4 * (x[1] - 5) ** 2
+
+    assert_allclose(gradient_descent(trough, [0, 0]).x, [1, 5], rtol=1e-4)
+    assert not gradient_descent(trough, [0, 0], alpha=4e-9).success
+
+
+def test_differences_suit_a_single_precision_function():
+    result = gradient_descent(lambda x: bowl(x.astype(np.float32)) + 1000, [1, 2])
+    assert_allclose(result.x, 3, atol=0.02)
+
+
 def test_a_numeric_rate_follows_a_naive_loop():
     options = {
         "alpha": 1e-3,

@@ -193,3 +193,26 @@ def test_a_million_hashed_columns(solver, alpha):
     found = model.coef_[columns]
     assert np.count_nonzero(model.coef_) == np.count_nonzero(found) > 100
     assert_allclose(found, model.fit(narrow, y).coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_data_where_every_row_ends_at_a_corner(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((50, 100))
+    y = X[:, :5].sum(axis=1) + rng.standard_normal(50)
+    model = GDRegressor(loss="epsilon_insensitive", epsilon=0.1, l2=1e-4).fit(X, y)
+    svr = SVR(kernel="linear", epsilon=0.1, C=1 / (1e-4 * 50), tol=1e-10).fit(X, y)
+    assert model.converged_
+    assert cost(model, X, y) <= cost(model, X, y, at=(svr.coef_[0], svr.intercept_[0])) * 1.0001
+    assert_allclose(model.coef_, svr.coef_[0], atol=3e-3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_empty_columns_change_nothing(loss, solver):
+    X, y = regression(density=0.5)
+    wide = sparse.hstack([sparse.csr_array((len(y), 5000)), sparse.csr_array(X)])
+    model = GDRegressor(solver, loss=loss, l1=0.01, random_state=0).fit(wide, y)
+    assert not model.coef_[:5000].any()
+    model.coef_ = model.coef_[5000:]
+    assert abs(excess(model, X, y)) < (1e-4 if loss in CORNER_LOSSES else 1e-6)

@@ -166,5 +166,27 @@ def test_a_wild_rate_raises(wine):
 
 
 def test_huber_asks_for_epsilon_when_it_cannot_tell():
-    with pytest.raises(ValueError, match="Give epsilon a number"):
+    with pytest.raises(ValueError, match="Give it a number"):
         GDRegressor(loss="huber").partial_fit([[1, 2]], [3])
+    model = GDRegressor(loss="epsilon_insensitive", epsilon=50).fit(*regression())
+    model.set_params(loss="huber", epsilon="auto").partial_fit(*regression())
+    assert model.epsilon_ == pytest.approx(1.35 * 0.5, rel=0.2)
+
+
+@pytest.mark.parametrize("rest", [0.0, 1.0])
+@pytest.mark.parametrize("options", [{}, {"solver": "stochastic"}, {"alpha": 0.1}], ids=str)
+def test_a_column_that_stands_still_for_many_half_lives(options, rest):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.standard_normal(6000), np.r_[rng.integers(0, 2, 300), np.full(5700, rest)]]
+    y = X @ [1, 5] + 10 + 0.3 * rng.standard_normal(6000)
+    model = GDRegressor(half_life=30, random_state=0, **options)
+    for start in range(0, 6000, 300):
+        feed(model, X[start : start + 300], y[start : start + 300], 10)
+        assert abs(model.coef_[1]) < 7
+    assert rest or model.coef_[1] == pytest.approx(5, abs=1)
+
+
+def test_an_outlier_in_the_first_row_is_got_over():
+    X, y = regression(1500, 3)
+    model = feed(GDRegressor(loss="quantile", quantile=0.9), X, np.r_[1e6, y[1:]], 1)
+    assert excess(model, X, y) < 0.2

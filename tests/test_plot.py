@@ -19,7 +19,11 @@ def close_figures():
 
 def lines(ax):
     ax.figure.canvas.draw()
-    return {line.get_label(): line.get_xydata() for line in ax.get_lines()}
+    return {
+        line.get_label(): line.get_xydata()
+        for line in ax.get_lines()
+        if not line.get_label().startswith("_")
+    }
 
 
 def test_convergence_of_fitted_models(wine):
@@ -29,6 +33,21 @@ def test_convergence_of_fitted_models(wine):
     assert_array_equal(lines(mine)["batch, alpha = 0.3"][:, 1], pipeline[-1].loss_curve_)
     with pytest.raises(NotFittedError):
         plot.convergence(GDRegressor())
+
+
+def test_labels_tell_models_apart(wine):
+    search = GridSearchCV(GDRegressor(momentum=0.5), {"alpha": [0.3]})
+    ax = plot.convergence([GDRegressor(alpha=0.3).fit(*wine), search.fit(*wine)])
+    assert list(lines(ax)) == [f"batch, alpha = 0.3, momentum = {value}" for value in (0.0, 0.5)]
+
+
+def test_descent_path_with_weights_and_pipelines(wine):
+    X, y = wine[0][:, -2:], wine[1]
+    scaled = make_pipeline(StandardScaler(), GDRegressor())
+    drawn = lines(plot.descent_path({"scaled": scaled}, X, y, sample_weight=y**4))
+    assert_allclose(drawn["scaled"][-1], drawn["minimum"][0])
+    with pytest.raises(ValueError, match="different units"):
+        plot.descent_path([scaled, GDRegressor()], X, y)
 
 
 def test_convergence_of_rates_keeps_a_readable_scale(wine):

@@ -103,3 +103,17 @@ def test_hopeless_and_bad_grids(wine):
     for alphas in ([], [0.1, -1], "auto", 0.1):
         with pytest.raises(ValueError, match="'alphas' parameter"):
             GDRegressorCV(alphas=alphas).fit(*wine)
+
+
+def test_a_rate_that_cannot_be_scored_ranks_last(wine):
+    search = GDRegressorCV(alphas=[0.001, 0.3], scoring="neg_mean_poisson_deviance", tol=None)
+    with pytest.warns(UserWarning, match="Scoring failed at alpha=0.3"):
+        search.set_params(max_iter=20).fit(wine[0], np.maximum(wine[1] - 6, 0))
+    assert search.alpha_ == 0.001
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_a_wild_rate_fails_soon_even_if_the_loss_cannot_blow_up(wine, loss):
+    results = GDRegressorCV(alphas=[0.1, 1000], loss=loss, tol=None).fit(*wine).cv_results_
+    assert results["diverged"].tolist() == [False, True]
+    assert results["mean_epochs"][1] < 10

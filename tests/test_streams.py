@@ -133,6 +133,29 @@ def test_bad_columns_are_named(columns, message):
     assert vars(model) == model.get_params()
 
 
+def test_early_stopping_refuses_rows_that_would_change_sides(frame):
+    dataset, _ = generated(lambda n: frame[::20].sample(frac=1, random_state=n))
+    with pytest.raises(ValueError, match="in one order"):
+        GDRegressor(early_stopping=True).fit_dataset(dataset, "y")
+
+
+def test_a_transform_is_not_skipped_in_silence(frame):
+    with pytest.raises(ValueError, match="has a transform"):
+        GDRegressor().fit_dataset(Dataset.from_pandas(frame).with_transform(dict), "y")
+
+
+def test_undeclared_columns(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("a,late,y\n" + "1,1,3\n2,1,5\n" * 5000 + "3,text,7\n")
+    dataset = IterableDataset.from_csv(str(file), cache_dir=str(tmp_path))
+    assert_allclose(GDRegressor().fit_dataset(dataset, "y", features=["a"]).coef_, [2])
+    with pytest.raises(ValueError, match="late"):
+        GDRegressor().fit_dataset(dataset, "y")
+    for source in (dataset, generated(lambda _: pd.DataFrame({"y": [1]}))[0]):
+        with pytest.raises(ValueError, match="'b' is missing"):
+            GDRegressor().fit_dataset(source, "y", features=["b"])
+
+
 def test_a_dict_of_splits_is_explained():
     with pytest.raises(TypeError, match="Choose a split"):
         GDRegressor().fit_dataset(DatasetDict(), "y")

@@ -20,6 +20,7 @@ from .blocks import (
 )
 from .rows import Rows
 
+STEP = 100_000
 FAR = 1e3  # a mean this many spreads from 0 is taken out before any sum is made
 
 
@@ -131,28 +132,60 @@ def _cross_moments(block: Block) -> Moments:
     if is_sparse(block.X):
         return _sparse_cross_moments(block)
     X, y, weight = block
-    (n, d), k = X.shape, y.shape[1]
-    # NumPy is slow along short rows, so a narrow block is laid out by columns.
-    columns = np.empty((n, d + k + 1), order="C" if d > 16 and X.flags.c_contiguous else "F")
-    total, share = (n, None) if weight is None else _shares(block)
-
+    n, d = X.shape
     # Shift before squaring. Any point near the mean will do, so a few rows are asked.
     probe = slice(None, None, max(1, n // 16) if weight is None else 1)
+    total, share = (n, None) if weight is None else _shares(block)
     near = np.full(len(y[probe]), 1 / len(y[probe])) if share is None else share
     x_origin, y_origin = near @ X[probe], near @ y[probe]
+
+    if share is None and X.size > 2**16 and _near_zero(x_origin, X[probe].var(axis=0, dtype=float)):
+        moments = _from_sums(total, n, 0 * x_origin, y_origin, _sums_in_place(X, y - y_origin))
+        if _near_zero(moments.mean[:d], moments.variance[:d]):
+            return moments
+    return _from_sums(total, n, x_origin, y_origin, _shifted_sums(X, x_origin, y - y_origin, share))
+
+
+def _near_zero(mean: Array, variance: Array) -> bool:
+    """Whether squaring these columns as they are would cost under three digits."""
+    return bool((mean**2 <= 256 * variance).all())
+
+
+def _sums_in_place(X: Array, y: Array) -> Array:
+    """The cross products of [X, y, 1], without the time that a shifted copy of X takes."""
+    d, length = X.shape[1], max(STEP // X.shape[1], 2 * X.shape[1])
+    rest = np.ones((y.shape[1] + 1, len(y)))
+    rest[:-1] = y.T
+    sums = np.zeros((d + len(rest),) * 2)
+    for start in range(0, len(y), length):
+        rows = as_float(X[start : start + length])
+        sums[d:, :d] += rest[:, start : start + length] @ rows
+        sums[:d, :d] += rows.T @ rows
+    sums[:d, d:], sums[d:, d:] = sums[d:, :d].T, rest @ rest.T
+    return sums
+
+
+def _shifted_sums(X: Array, origin: Array, y: Array, share: Array | None) -> Array:
+    """The weighted cross products of [X - origin, y, 1]."""
+    n, d = X.shape
+    # NumPy is slow along short rows, so a narrow block is laid out by columns.
+    by_rows = d > 16 and X.flags.c_contiguous
+    columns = np.empty((n, d + y.shape[1] + 1), order="C" if by_rows else "F")
     if d <= 16 or X.dtype != float:
         columns[:, :d] = X
         X = columns[:, :d]
-    np.subtract(X, x_origin, out=columns[:, :d])
-    np.subtract(y, y_origin, out=columns[:, d:-1])
-    columns[:, -1] = 1
+    np.subtract(X, origin, out=columns[:, :d])
+    columns[:, d:-1], columns[:, -1] = y, 1
     if share is not None:
         columns *= np.sqrt(share)[:, None]
-    sums = columns.T @ columns
+    return columns.T @ columns
+
+
+def _from_sums(total: float, n_rows: int, x_origin: Array, y_origin: Array, sums: Array) -> Moments:
     sums /= sums[-1, -1]
     mean, covariance = sums[-1, :-1], sums[:-1, :-1]
     covariance -= np.multiply.outer(mean, mean)
-    return Moments(total, n, np.concatenate([x_origin, y_origin]) + mean, covariance)
+    return Moments(total, n_rows, np.concatenate([x_origin, y_origin]) + mean, covariance)
 
 
 def _sparse_cross_moments(block: Block) -> Moments:

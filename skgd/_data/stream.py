@@ -1,5 +1,6 @@
 """Rows from a Hugging Face dataset, read as Arrow batches and never held all at once."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -43,16 +44,26 @@ class Stream(Chunked):
             kind = type(dataset).__name__
             hint = " Choose a split, such as dataset['train']." if isinstance(dataset, dict) else ""
             raise TypeError(f"Expected a datasets.Dataset or IterableDataset; got {kind}.{hint}")
-        self.dataset, self.verbose = dataset.with_format("arrow"), verbose
+        if isinstance(dataset, Dataset) and dataset.format["type"] == "custom":
+            raise ValueError(
+                "The dataset has a transform, which reading it as Arrow would skip. Apply that "
+                "with dataset.map instead."
+            )
+        self.targets, self.weights = list(targets), [] if weight is None else [weight]
+        self.wanted = list(dict.fromkeys([*(features or []), *self.targets, *self.weights]))
+        for name in self.wanted:
+            _require_column(name, dataset.column_names or self.wanted)
+        dataset = dataset.with_format("arrow")
+        self.dataset = dataset if features is None else dataset.select_columns(self.wanted)
         self.length = len(dataset) if isinstance(dataset, Dataset) else None
-        self.batch_rows = max(_VALUES_PER_BATCH // len(dataset.column_names or range(64)), 1024)
+        n_columns = len(self.dataset.column_names or range(64))
+        self.batch_rows, self.verbose = max(_VALUES_PER_BATCH // n_columns, 1024), verbose
         self._fingerprint: Array | None = None
 
         # The columns show in the first batch; the first pass goes on from there.
-        batches = iter(self.dataset.iter(self.batch_rows))
+        batches = self._in_order()
         head: pa.Table = require_rows(next(batches, None))
         self._opened = [chain([head], batches)]
-        self.targets, self.weights = list(targets), [] if weight is None else [weight]
         if features is None:
             features = [
                 name for name in head.column_names if name not in self.targets + self.weights
@@ -107,8 +118,8 @@ class Stream(Chunked):
 
         def process(numbered: tuple[int, pa.Table]) -> tuple[T, Array]:
             number, batch = numbered
-            table = self._table(batch)
-            return function(rows_that_count(table, number, self.share)), self._digest(table)
+            table = rows_that_count(self._table(batch), number, self.share)
+            return function(table), self._digest(table)
 
         fingerprint = np.zeros(2, np.uint64)
         quiet = not self.verbose
@@ -120,21 +131,41 @@ class Stream(Chunked):
         if self._fingerprint is None:
             self._fingerprint = fingerprint
         elif (fingerprint != self._fingerprint).any():
+            order = "" if self.share is None else ", and early_stopping needs them in one order"
             raise ValueError(
                 f"The dataset yielded different rows on a later pass ({fingerprint[0]} rows, after "
                 f"{self._fingerprint[0]} on the first). This fit needs to read the same rows "
-                "again; use partial_fit for a source that can be read only once."
+                f"again{order}. Use partial_fit for a source that can be read only once."
             )
 
     def _batches(self, scatter: np.random.Generator | None) -> Iterable[pa.Table]:
         if self._opened:
             return self._opened.pop()
         if scatter is None or self.length is None:
-            return self.dataset.iter(self.batch_rows)
+            return self._in_order()
         starts = scatter.permutation(range(0, self.length, _ROWS_PER_SLICE)).tolist()
         slices = (self.dataset[start : start + _ROWS_PER_SLICE] for start in starts)
         count = self.batch_rows // _ROWS_PER_SLICE
         return (pa.concat_tables(islice(slices, count)) for _ in starts[::count])
+
+    def _in_order(self) -> Iterator[pa.Table]:
+        """The batches, with plain words for what a source of undeclared columns can raise."""
+        try:
+            yield from self.dataset.iter(self.batch_rows)
+        except KeyError as error:
+            if missing := [name for name in self.wanted if name in re.split("['\"]", str(error))]:
+                raise ValueError(f"Column '{missing[0]}' is missing from the dataset.") from error
+            raise
+        except pa.ArrowInvalid as error:
+            before, differs, after = str(error).partition("\nvs\n")
+            if not differs:
+                raise
+            changed = "', '".join(sorted(set(after.splitlines()) - set(before.splitlines())))
+            raise ValueError(
+                f"A column's type changes part of the way through the dataset, to '{changed}'; a "
+                "late null, fraction or text does that. Declare the types when you load it, with "
+                "features=datasets.Features(...)."
+            ) from error
 
     def _table(self, batch: pa.Table) -> Table:
         y, weight = _values(batch, self.targets), None
@@ -148,16 +179,22 @@ class Stream(Chunked):
         """The row count and a hash of the rows, to be summed, so that their order is free."""
         if self.length is not None:  # a Dataset cannot change
             return np.array([table.n_rows, 0], np.uint64)
-        hashes = table.X.view(np.uint64).sum(axis=1) + 3 * table.y.view(np.uint64).sum(axis=1)
-        if table.weight is not None:
-            hashes += 5 * table.weight.view(np.uint64)
+        X, y, weight = _whole(table)
+        hashes = X.view(np.uint64).sum(axis=1) + 3 * y.view(np.uint64).sum(axis=1)
+        if weight is not None:
+            hashes += 5 * weight.view(np.uint64)
         mixed = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15 >> 7
         return np.array([table.n_rows, mixed.sum()], np.uint64)
 
 
+def _require_column(name: str, present: Sequence[str]) -> None:
+    if name not in present:
+        raise ValueError(f"Column '{name}' is missing; the dataset has {present}.")
+
+
 def _column(batch: pa.Table, name: str) -> pa.ChunkedArray:
     if batch.schema.get_field_index(name) < 0:
-        raise ValueError(f"Column '{name}' is missing; the dataset has {batch.column_names}.")
+        _require_column(name, batch.column_names)
     column = batch.column(name)
     if column.null_count:
         raise ValueError(f"Column '{name}' contains nulls. Drop those rows or impute the values.")

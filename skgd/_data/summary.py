@@ -74,6 +74,7 @@ def pool(old: Summary, new: Summary) -> Summary:
     between = gap * (rest * share) ** 0.5
     old_part, new_part = old.spread * rest**0.5, new.spread * share**0.5
     spread = np.hypot(np.hypot(old_part, new_part), between)
+    spread[spread < 1e-290] = 0  # a column that has long stood still fades towards underflow
     root = None
     if old.root is not None and new.root is not None:
         root = np.concatenate([old.root * old_part, new.root * new_part, between[None]])

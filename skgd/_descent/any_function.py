@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data.blocks import Array
+from .._data.blocks import Array, reciprocal
 from .._objective.penalty import Penalty
 from .loop import Iterate
 from .stability import DivergenceError, watch
@@ -20,22 +20,39 @@ class _GradientTest:
 
     The first gradient is huge if the start is far off, so a gradient must also be small beside
     the function's value or, since that may tend to 0, beside the least curvature of any step.
-    The test has to hold at `patience` points in a row.
+    A stiff variable would hide the others, so each entry must also have fallen far below its own
+    peak. The test has to hold at `patience` points in a row.
     """
 
     def __init__(self, x: Array, gradient: Array, patience: int) -> None:
         self.x, self.gradient, self.first_size = x, gradient, _size(gradient)
-        self.curvature = np.inf
-        self.sizes: deque[float] = deque(maxlen=patience)
+        self.curvature, self.peaks = np.inf, abs(gradient)
+        self.recent: deque[float] = deque(maxlen=patience)
 
     def __call__(self, x: Array, value: float, gradient: Array) -> Iterate:
         step, change = x - self.x, gradient - self.gradient
         if step @ change > 0:
             self.curvature = min(self.curvature, step @ change / (step @ step))
-        self.x, self.gradient = x, gradient
-        self.sizes.append(_size(gradient))
-        yardstick = min(self.first_size, max(abs(value), self.curvature))
-        return Iterate(x, value, max(self.sizes), float(yardstick) or 1.0)
+        self.x, self.gradient, self.peaks = x, gradient, np.maximum(self.peaks, abs(gradient))
+        yardstick = min(self.first_size, max(abs(value), self.curvature)) or 1.0
+        self.recent.append(max(_size(gradient) / yardstick, self._entries(value).max()))
+        return Iterate(x, value, float(max(self.recent)))
+
+    def at_rest(self, evaluate: Evaluate, value: float) -> Iterate:
+        """The verdict where rounding hides any further gain: the curvature there may vouch too."""
+        x, gradient, entries = self.x, self.gradient, self._entries(value)
+        if not gradient.any():
+            return Iterate(x, value, 0.0)
+        worst = gradient * (np.arange(len(x)) == entries.argmax())
+        curvature = _curvature(evaluate, x, gradient, gradient)
+        overall = _size(gradient) / max(self.first_size, curvature)
+        alone = _size(worst) / _curvature(evaluate, x, gradient, worst)
+        return Iterate(x, value, float(max(overall, min(entries.max(), alone))))
+
+    def _entries(self, value: float) -> Array:
+        """Each entry over its own yardstick. One that was only ever rounding need not fall."""
+        rounding = 1e-3 * abs(value) / np.maximum(abs(self.x), 1)
+        return abs(self.gradient) * reciprocal(np.maximum(100 * self.peaks, rounding))
 
 
 def textbook_steps(
@@ -51,7 +68,7 @@ def textbook_steps(
         return value, gradient
 
     def error(curve: list[float]) -> DivergenceError:
-        stable = min(1 / _curvature_downhill(evaluate, x, first), alpha / 10)
+        stable = min(1 / _curvature(evaluate, x, first, first), alpha / 10)
         return DivergenceError(
             f"Gradient descent diverged at the learning rate alpha={alpha:g}. Near x0, "
             f"alpha={stable:.2g} is stable; or use alpha='auto'.",
@@ -81,18 +98,16 @@ def quasi_newton_steps(evaluate: Evaluate, x: Array) -> Iterator[Iterate]:
             history.clear()
         else:
             break
-    # Rounding hides any further gain, so the laxer yardstick has to do.
-    curvature = _curvature_downhill(evaluate, x, gradient) if gradient.any() else 1.0
-    yield Iterate(x, value, _size(gradient), max(judge.first_size, curvature))
+    yield judge.at_rest(evaluate, value)
 
 
 def _size(vector: Array) -> float:
     return float(abs(vector).max())
 
 
-def _curvature_downhill(evaluate: Evaluate, x: Array, gradient: Array) -> float:
-    nudge = -1e-4 * max(_size(x), 1) * gradient / _size(gradient)
-    return np.hypot.reduce(evaluate(x + nudge)[1] - gradient, initial=0) / np.linalg.norm(nudge)
+def _curvature(evaluate: Evaluate, x: Array, gradient: Array, along: Array) -> float:
+    nudge = -1e-4 * max(_size(x), 1) * along / _size(along)
+    return abs(nudge @ (evaluate(x + nudge)[1] - gradient)) / (nudge @ nudge)
 
 
 def _direction(gradient: Array, history: deque[tuple[Array, Array]]) -> Array:

@@ -16,6 +16,9 @@ from .sweeps import Sweeper
 
 def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> Iterator[Iterate]:
     """Steps on all the rows. A cheap preconditioner gets a fair try before the exact one."""
+    if problem.compact:
+        yield from _compact_steps(*problem.compact, cost, theta, accuracy)
+        return
     if problem.exact or not (cost.loss.quadratic and cost.penalty.smooth):
         yield from newton_steps(problem, cost, theta, accuracy)
         return
@@ -32,6 +35,17 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
             cost = problem.cost(cost.target, cost.frame, cost.loss)
             yield from islice(newton_steps(problem, cost, now.theta, accuracy), 1, None)
             return
+
+
+def _compact_steps(
+    compact: Problem, columns: Array, cost: Cost, theta: Array, accuracy: float
+) -> Iterator[Iterate]:
+    loss = cost.loss.in_unit(1 / cost.frame.y_unit)
+    cost, entries = compact.cost(cost.target, cost.frame.on(columns), loss), np.append(columns, -1)
+    for now in batch_steps(compact, cost, theta[entries], accuracy):
+        spread_out = np.zeros(len(theta))
+        spread_out[entries] = now.theta
+        yield now._replace(theta=spread_out)
 
 
 def growing_batch_steps(

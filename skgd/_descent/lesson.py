@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data.blocks import Array
+from .._data.blocks import EPS, Array
 from .._data.summary import Summary
 from .._data.table import Table
 from .._objective.cost import Cost
@@ -26,6 +26,7 @@ from .textbook import Motion
 # with the model, so its keys are a stored format. Each call makes a new one.
 Memory: TypeAlias = dict[Any, Any]
 
+_OPENING = 9  # targets that are kept until their median can be trusted
 _ROWS_PER_REVIEW = 100  # of the adaptive schedule, which one row's cost would only confuse
 
 
@@ -64,14 +65,12 @@ class Lesson:
         What the target's last lesson left, and after `take`, what this one leaves.
     """
 
-    def __init__(
-        self, call: Call, settings: Settings, target: int, state: Memory, epsilon: float | None
-    ) -> None:
+    def __init__(self, call: Call, settings: Settings, target: int, state: Memory) -> None:
         self.call, self.settings, self.target, self.state = call, settings, target, dict(state)
         self.n_rows = n_rows = call.table.n_rows
         summary = call.whole._replace(total=call.recent.total, n_rows=n_rows)
         self.problem = Problem(call.table, settings, summary)
-        self.epsilon = self._epsilon(epsilon)
+        self.epsilon = self._epsilon()
         self.cost = self._cost()
 
         self.batch_size = min(settings.batch_size or default_batch_size(call.table, n_rows), n_rows)
@@ -89,9 +88,11 @@ class Lesson:
         reported = starting_point(cost, params, rng if settings.init == "random" else None)
         if params is None and settings.alpha is None and cost.loss.robust:
             reported[-1] += cost.frame.target(self.problem.robust_frame(self.target).y_center)
+            state["opening"] = np.empty(0)
         # Where an average was reported, the descent itself stands elsewhere.
         start = cost.frame.from_user(state.pop("last")) if "last" in state else reported
         start = self._restrained(start) if settings.alpha is None else start
+        start = self._past_the_opening(start) if "opening" in state else start
 
         motion = self._motion(start)
         theta = self._sweep(start, motion, rng if settings.shuffle else None)
@@ -110,18 +111,19 @@ class Lesson:
         costs, kept = np.array([before, after]) * cost.unit, path if settings.store_path else None
         return Outcome(path[1], costs, "max_iter", nan, self.epsilon, kept)
 
-    def _epsilon(self, known: float | None) -> float:
+    def _epsilon(self) -> float:
         settings, table = self.settings, self.call.table
         if settings.loss != "huber" or settings.epsilon is not None:
             return settings.epsilon or 0.0
-        if known:
-            return known
-        if table.n_rows <= table.n_features + 1:
-            raise ValueError(
-                f"n_samples={table.n_rows} is too few to choose Huber's epsilon in partial_fit. "
-                "Give epsilon a number, in the units of y, or start with more rows than columns."
-            )
-        return huber_epsilon(Problem(table, settings), self.target)
+        if "epsilon" not in self.state:
+            # With fewer rows, a robust fit goes through half of them and leaves no scale.
+            if table.n_rows < (needed := 3 * (table.n_features + 1)):
+                raise ValueError(
+                    f"n_samples={table.n_rows} is too few for partial_fit to choose Huber's "
+                    f"epsilon. Give it a number, in the units of y, or start with {needed} rows."
+                )
+            self.state["epsilon"] = huber_epsilon(Problem(table, settings), self.target)
+        return self.state["epsilon"]
 
     def _cost(self) -> Cost:
         problem, settings, target = self.problem, self.settings, self.target
@@ -171,12 +173,31 @@ class Lesson:
     def _typical_residual(self, theta: Array) -> float:
         """A running geometric mean, which outliers barely move, as a standard deviation."""
         (rows, reader), unit, n_rows = self.cost.reading, self.cost.frame.y_unit, self.n_rows
-        logs = rows.reduce(lambda b: b.total(np.log(abs(reader.residual(b, theta)) + 1e-3)))
+        # A residual of 0 must not sink the mean.
+        least = 1e-3 * np.exp(self.state.get("log_residual", log(unit))) / unit + EPS
+        logs = rows.reduce(lambda b: b.total(np.log(abs(reader.residual(b, theta)) + least)))
         latest = float(logs / self.call.recent.total) + log(unit)
         share = n_rows / min(n_rows + 30, max(self.call.whole.n_rows, n_rows))
         running = share * latest + (1 - share) * self.state.get("log_residual", latest)
         self.state["log_residual"] = running
         return 1.9 * np.exp(running) / unit
+
+    def _past_the_opening(self, theta: Array) -> Array:
+        """Start afresh if the first few targets show that the descent began at an outlier.
+
+        A bounded pull at a slowing rate would take for ever to come back from there.
+        """
+        y, frame = self.call.table.y[:, self.target], self.cost.frame
+        opening = np.append(self.state.pop("opening"), y[:_OPENING])
+        if len(opening) < _OPENING:
+            self.state["opening"] = opening
+            return theta
+        targets, afresh = frame.target(opening), np.zeros_like(theta)
+        afresh[-1] = middle = np.median(targets)
+        if not frame.bias or abs(theta[-1] - middle) <= 10 * np.median(abs(targets - middle)):
+            return theta
+        self.state.pop("log_residual", None)
+        return afresh
 
     def _review(self, schedule: Schedule, cost: float) -> None:
         """Show the schedule the mean cost of new rows, once there are enough of them."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.blocks import Array, Block, as_float
 from .._objective.cost import Cost
-from .._objective.losses import Loss
+from .._objective.losses import Barrier, Loss
 from .conjugate import solve_roughly
 from .curvature import Curvature
 from .gap import assess, exact_fit_floor
@@ -18,6 +18,7 @@ from .loop import Iterate
 from .problem import Problem
 
 _LEAST_DAMPING = 1e-10
+_BARRIER_AFTER = 25  # steps
 _PATIENCE = 30  # steps without progress, after which rounding is taken to have won
 
 
@@ -37,12 +38,17 @@ def newton_steps(
     """Descend until the relative gap is under `accuracy`. J never rises between epochs.
 
     A loss that bends sharply is replaced by one that bends over `width` of residual, and the
-    width shrinks whenever it has become the main error.
+    width shrinks whenever it has become the main error. That is fast unless very many rows end up
+    at a corner, as on wide data; a barrier, which is slower but sure, then takes over.
     """
     loss, damping, idle, moved, careful = cost.loss, 1.0, 0, False, False
     best: Iterate | None = None
+    barrier = False
     for epoch in count():
-        stage = loss.softened(width)
+        if epoch == _BARRIER_AFTER and best and loss.degree == 1 and problem.go_exact():
+            barrier, careful, idle = True, True, 0
+            width = 0.1 * min(best.cost, 1.0) + exact_fit_floor(cost)
+        stage = Barrier(1 / width, *loss[1:]) if barrier else loss.softened(width)
         point = _inspect(cost, stage, theta)
         curvature = problem.curvature(cost, stage, theta, damping, careful)
         goal = 0.3 * accuracy * ((point.bulk or point.value) + exact_fit_floor(cost))
@@ -52,7 +58,7 @@ def newton_steps(
         # Damping lends curvature to rows within the slack, and jitter to weak directions. Either
         # can hide a long way down, so the verdict is checked without them.
         jittered = curvature.weak and curvature.summary.root is None
-        doubtful = jittered or (loss.slack and damping > _LEAST_DAMPING)
+        doubtful = jittered or (loss.slack and damping > _LEAST_DAMPING and not barrier)
         if doubtful and (now.gap <= accuracy or (idle > _PATIENCE / 2 and not careful)):
             damping, careful = _LEAST_DAMPING if loss.slack else damping, True
             continue
@@ -76,8 +82,8 @@ def newton_steps(
             theta += _direction(problem, cost, curvature, landed, theta, goal, epoch)[0]
         damping *= 0.1 if length > 0.9 else 4 if length < 0.4 else 1
         damping = min(max(damping, _LEAST_DAMPING), 1.0)
-        if gained < 0.3 * point.softening and point.softening > goal:
-            width /= 4
+        if gained < (0.01 if barrier else 0.3) * point.softening and point.softening > goal:
+            width, idle = width / 4, 0 if barrier else idle
 
 
 def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
@@ -102,6 +108,8 @@ def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
     penalty = cost.penalty.value(theta)
     # Curvature holds only within the bend, so gains are judged against the cost inside it.
     caution = max(1.0, (bulk + penalty) * stage.stiffness / power) if power else 1.0
+    if isinstance(stage, Barrier):
+        caution = 10.0 * cost.summary.n_rows  # its curvature holds for gains of one row's share
     gradient = ridge - pull / cost.summary.total
     return _Point(value + penalty, gradient, softening, bulk + penalty, caution)
 

@@ -1,6 +1,5 @@
 """Learning from rows that come a few at a time and are then gone."""
 
-from collections.abc import Sequence
 from math import inf
 
 import numpy as np
@@ -20,10 +19,12 @@ _MOST_EXACT_COLUMNS = 1000
 def memory_of(fitting: Fitting, seed: int) -> Memory:
     """What a later `learn` needs to go on gently from a finished descent."""
     summary = fitting.problem.summary
-    targets = {}
-    for target, clock in enumerate(fitting.clocks):
+    targets: Memory = {}
+    for plan, clock in zip(fitting.plans, fitting.clocks, strict=True):
         rows = max(clock.rows, summary.n_rows)
-        targets[target] = {"clock": {**vars(clock), "rows": rows, "best": inf}}
+        targets[plan.target] = {"clock": {**vars(clock), "rows": rows, "best": inf}}
+        if plan.settings.loss == "huber":
+            targets[plan.target]["epsilon"] = plan.epsilon
     return {"seed": seed, "summary": summary._replace(root=None)._asdict(), "targets": targets}
 
 
@@ -32,9 +33,8 @@ def learn(
     settings: Settings,
     memory: Memory,
     params: Array | None,
-    epsilons: Sequence[float] | None,
 ) -> tuple[list[Outcome], Memory]:
-    """Learn from more rows, given the parameters and epsilons so far, if any."""
+    """Learn from more rows, given the parameters so far, if any."""
     past = Summary(**memory["summary"]) if "summary" in memory else None
     has_root = past.root is not None if past else not table.sparse
     plain = settings.solver == "batch" and settings.alpha is None and settings.quadratic
@@ -55,7 +55,7 @@ def learn(
     outcomes, states = [], {}
     for target in range(table.y.shape[1]):
         state = memory.get("targets", {}).get(target, {})
-        lesson = Lesson(call, settings, target, state, epsilons[target] if epsilons else None)
+        lesson = Lesson(call, settings, target, state)
         outcomes.append(lesson.take(None if params is None else params[target]))
         states[target] = lesson.state
     return outcomes, memory | {"targets": states}
@@ -63,8 +63,8 @@ def learn(
 
 def _absorb(memory: Memory, past: Summary | None, recent: Summary, fade: float) -> Summary:
     """Summarise all the rows so far, and put that in the memory."""
-    # Means are kept as offsets from the first, so that their rounding does not pile up.
-    origin = memory.get("origin", past.mean if past else recent.mean)
+    # A mean is kept as origin + offset, in twice the precision, so that rounding cannot pile up.
+    origin = past.mean if past else recent.mean
     pooled = recent._replace(mean=recent.mean - origin)
     if past:
         offset = memory.get("offset", 0.0)
@@ -72,7 +72,7 @@ def _absorb(memory: Memory, past: Summary | None, recent: Summary, fade: float) 
     elif pooled.root is not None and len(pooled.root):
         pooled = pooled._replace(root=triangular(pooled.root))  # so that no row is kept
     whole = pooled._replace(mean=origin + pooled.mean)
-    memory.update(summary=whole._asdict(), origin=origin, offset=pooled.mean)
+    memory.update(summary=whole._asdict(), offset=pooled.mean - (whole.mean - origin))
     return whole
 
 

@@ -22,6 +22,7 @@ def huber_epsilon(problem: Problem, target: int) -> float:
     The pilot is a Huber fit that bends at its own median residual, found by turns. It has the
     user's penalties, without which wide data would leave no residual at all.
     """
+    problem = problem.compact[0] if problem.compact else problem
     sample = problem.rows.sample(max(20_000, 20 * problem.rows.n_features))
     if sample is not problem.rows:
         problem = Problem(sample, problem.settings)

@@ -127,8 +127,7 @@ class Plan:
             path = batch_path(cost, theta, motion)
         else:
             path = self._sweeper(cost, motion, order).path(theta)
-        steady = schedule.kind in ("constant", "adaptive")
-        path = self.stability.guard(path, alpha, steady, settings.max_iter)
+        path = self.stability.guard(path, schedule, settings.max_iter)
         return averaged(path, cost.value) if settings.averages else path
 
     def _sweeper(self, cost: Cost, motion: Motion, order: np.random.Generator | None) -> Sweeper:

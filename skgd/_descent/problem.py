@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.blocks import EPS, Array
+from .._data.blocks import EPS, Array, select_columns
 from .._data.median import median
 from .._data.rows import Rows
 from .._data.summary import Summary, condense, correlate, survey
@@ -42,6 +42,18 @@ class Problem:
         if not isinstance(rows, Table) or rows.sparse or rows.y.shape[1] > 1:
             return None
         return size if rows.n_features >= 400 and rows.n_rows >= 3 * size else None
+
+    @cached_property
+    def compact(self) -> "tuple[Problem, Array] | None":
+        """The problem without its empty columns, and the rest, if hashing has left most empty."""
+        rows, d = self.rows, self.rows.n_features
+        if not (rows.sparse and isinstance(rows, Table)) or self.exact:
+            return None
+        used = np.flatnonzero((self.summary.spread[:d] != 0) | (self.summary.mean[:d] != 0))
+        if not 0 < len(used) < d / 2:
+            return None
+        table = Table(select_columns(rows.X, used), rows.y, rows.weight, rows.precision)
+        return Problem(table, self.settings), used
 
     def go_exact(self) -> bool:
         """Give up on cheap preconditioners, if the root fits in memory."""

@@ -1,6 +1,7 @@
 """Which learning rates are stable, and what happens to those that are not."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._data.blocks import Array, Block, as_float, squared
 from .._objective.cost import Cost
+from .schedules import Schedule
 from .textbook import Path
 
 BLOW_UP = 1e4  # times the cost of knowing nothing
@@ -106,8 +108,9 @@ class Stability:
             costs,
         )
 
-    def guard(self, path: Path, alpha: float, steady: bool, max_iter: int) -> Path:
-        """Pass a path on, or raise `DivergenceError`. A `steady` rate does not decay."""
+    def guard(self, path: Path, schedule: Schedule, max_iter: int) -> Path:
+        """Pass a path on, or raise `DivergenceError`."""
+        alpha, steady = schedule.alpha, schedule.kind in ("constant", "adaptive")
         cost = self.cost
         # Batch descent of a quadratic at a stable rate never climbs, except by momentum.
         must_fall = steady and self.batch_size is None and cost.loss.quadratic
@@ -120,12 +123,11 @@ class Stability:
                 self.batch_limit() if known else 2 * (1 + self.momentum) * self.stable_rate()
             )
 
+        # A bounded pull never blows up: the descent just thrashes, unless its rate gets cut.
+        thrashes = cost.loss.robust and schedule.kind != "adaptive"
+        climbing_is_fatal, error = is_unstable if must_fall else None, partial(self.error, alpha)
         return watch(
-            path,
-            self.null_cost,
-            max_iter,
-            is_unstable if must_fall else None,
-            lambda curve: self.error(alpha, curve),
+            path, self.null_cost, max_iter, climbing_is_fatal, error, 5 if thrashes else inf
         )
 
     def _hessian(self) -> Array:
@@ -150,19 +152,24 @@ def watch(
     max_iter: int,
     climbing_is_fatal: Callable[[], bool] | None,
     error: Callable[[list[float]], DivergenceError],
+    patience: float = inf,
 ) -> Path:
-    """Pass a path on until its cost blows up, ends far above its start, or climbs for good."""
+    """Pass a path on until its cost blows up, climbs for good, or is stuck far above its start.
+
+    Stuck means at the last epoch, or for `patience` epochs on end.
+    """
     start = next(path)
     yield start
-    curve, climbs = [start[1]], 0
+    curve, climbs, astray = [start[1]], 0, 0
     scale = max(scale, abs(start[1]))
     ceiling = start[1] + BLOW_UP * scale
     for epoch, point in enumerate(path, 1):
         value = point[1]
         climbs = climbs + 1 if value > curve[-1] * (1 + 1e-9) + 1e-20 * scale else 0
+        astray = astray + 1 if value > start[1] + 10 * scale else 0
         curve.append(value)
         last = epoch == max_iter
-        if not -inf < value <= ceiling or (last and value > start[1] + 10 * scale):
+        if not -inf < value <= ceiling or (astray and (last or astray >= patience)):
             raise error(curve)
         if climbs and climbing_is_fatal and (climbs == 3 or last) and climbing_is_fatal():
             raise error(curve)

@@ -98,7 +98,9 @@ class LinearDescent(MultiOutputMixin, RegressorMixin, BaseEstimator):
             1 for perfect predictions, and 0 for always predicting the mean.
         """
         if is_dask(X):
-            return score_lazily(self.predict(X), y, sample_weight)
+            check_is_fitted(self, "coef_")
+            self._check_columns(X, reset=False)
+            return score_lazily(X, y, sample_weight, self.coef_, self.intercept_)
         return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

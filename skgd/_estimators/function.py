@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, approx_fprime
 
-from .._data.blocks import EPS, Array
+from .._data.blocks import Array
 from .._data.moments import require_finite
 from .._descent.any_function import quasi_newton_steps, textbook_steps
 from .._descent.loop import Iterate, Run
@@ -68,8 +68,9 @@ def gradient_descent(
         The threshold for `stop`; "auto" is 1e-6. None runs `max_iter` steps.
     stop : {"optimum", "loss_change", "loss"}, default="optimum"
         "optimum": the gradient's largest entry is at most `tol` times the first gradient's, and
-        `tol` times the larger of ``abs(fun)`` and the least curvature met. "loss_change": a step
-        moved `fun` by at most `tol`. "loss": `fun` is down to `tol`, or up to it when maximising.
+        `tol` times the larger of ``abs(fun)`` and the least curvature met; and each entry is at
+        most 100 `tol` times its own peak. "loss_change": a step moved `fun` by at most `tol`.
+        "loss": `fun` is down to `tol`, or up to it when maximising.
     max_iter : int, default=1000
         The most steps.
     momentum, schedule, power_t, n_iter_no_change
@@ -168,7 +169,10 @@ class _Function:
         elif self.jac:
             gradient = self.jac(x.reshape(self.shape).copy(), *self.args)
         else:
-            step = EPS ** (1 / 3) * np.maximum(abs(x), 1)
+            single = np.asarray(value).dtype == np.float32
+            step = float(np.finfo(np.float32 if single else float).eps) ** (1 / 3) * np.maximum(
+                abs(x), 1
+            )
             gradient = sum(approx_fprime(x, self._value, side * step) for side in (1, -1)) / 2
         if np.size(value) != 1 or np.size(gradient) != x.size:
             raise ValueError("fun must return one number, and jac one for each entry of x0.")

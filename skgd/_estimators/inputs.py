@@ -3,7 +3,6 @@
 X is not searched for NaN here: the first pass over it finds any for free.
 """
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from .._data.rows import Rows
 from .._data.table import Table, frame_values
 
 _EPS32 = float(np.finfo(np.float32).eps)
+_NO_WEIGHT = "Every sample weight is zero, so there is nothing to fit."
 _CONVERT_AT_ONCE = 2**21  # values; a larger frame is converted block by block, on every pass
 
 
@@ -30,14 +30,23 @@ def read_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
     if not is_dask(X):
         table, flat = read_table(X, y, sample_weight)
         return require_weight(table.without_weightless()), flat
-    from .._data.cluster import Cluster, as_array
+    from .._data.cluster import Cluster
 
     _require_target(y)
-    features, precision = read_dask_features(X)
-    y = as_array(y)
-    rows = Cluster(
-        features, y, None if isinstance(sample_weight, Real) else sample_weight, precision
-    )
+    precision = dask_precision(X)
+    y = y if is_dask(y) else _numbers(y, "y")
+    if y.ndim not in (1, 2):
+        raise ValueError(f"y must have one dimension, or a column for each target; got {y.ndim}.")
+    weight = sample_weight
+    if weight is not None and not is_dask(weight):
+        weight = _numbers(weight, "sample_weight")
+        check_weights(np.atleast_1d(weight))
+        if not weight.any():
+            raise ValueError(_NO_WEIGHT)
+        weight = weight if weight.ndim else None  # equal weights change nothing
+    if weight is not None and weight.ndim != 1:
+        raise ValueError(f"sample_weight must have one dimension; got {weight.ndim}.")
+    rows = Cluster(X, y, weight, precision)
     rows.names = getattr(X, "columns", None)
     return rows, y.ndim == 1
 
@@ -45,7 +54,7 @@ def read_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
 def require_weight(table: Table) -> Table:
     """Refuse a table that dropping its weightless rows has emptied."""
     if not table.n_rows:
-        raise ValueError("Every sample weight is zero, so there is nothing to fit.")
+        raise ValueError(_NO_WEIGHT)
     return table
 
 
@@ -92,18 +101,16 @@ def read_features(X: Any) -> tuple[Any, Any]:
     return X if X.dtype.itemsize <= 8 else X.astype(np.float64), _precision(X.dtype)
 
 
-def read_dask_features(X: Any) -> tuple[Any, Any]:
-    """X as a Dask array, and the precision of its columns."""
-    from .._data.cluster import as_array
-
+def dask_precision(X: Any) -> Any:
+    """The precision of a Dask collection's columns, which must be numeric."""
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got {X.ndim}D. Reshape your data with X[:, None].")
     if not hasattr(X, "columns"):
         _require_numeric(X.dtype, "X")
-        return as_array(X), _precision(X.dtype)
+        return _precision(X.dtype)
     for name, dtype in X.dtypes.items():
         _require_numeric(dtype, f"Column '{name}'")
-    return as_array(X), np.array([_precision(dtype) for dtype in X.dtypes])
+    return np.array([_precision(dtype) for dtype in X.dtypes])
 
 
 def is_single(precision: Any) -> bool:

@@ -8,7 +8,7 @@ from .._data.blocks import Array, Block, is_sparse
 from .._data.moments import require_finite
 from .._data.summary import survey
 from .._data.table import SMALL, Table
-from .inputs import is_single, read_dask_features, read_features, read_rows
+from .inputs import dask_precision, is_single, read_features, read_rows
 
 
 def predict_local(X: Any, coef: Array, intercept: Any, features: Any, precision: Any) -> Array:
@@ -35,26 +35,33 @@ def predict_local(X: Any, coef: Array, intercept: Any, features: Any, precision:
 
 def predict_lazily(X: Any, coef: Array, intercept: Any) -> Any:
     """Predict for a Dask collection, as a Dask array."""
-    features, precision = read_dask_features(X)
-    dtype = np.float32 if is_single(precision) else np.float64
+    from .._data.cluster import as_array
+
+    dtype = np.float32 if is_single(dask_precision(X)) else np.float64
+    features = as_array(X)
 
     def of_chunk(chunk: Any) -> Array:
         if not chunk.shape[0]:
             return np.empty((0, *coef.shape[:-1]), dtype)
-        return predict_local(chunk, coef, intercept, *read_features(chunk)).astype(
-            dtype, copy=False
-        )
+        prediction = predict_local(chunk, coef, intercept, *read_features(chunk))
+        return prediction.astype(dtype, copy=False)
 
     shape = {"drop_axis": 1} if coef.ndim == 1 else {"chunks": (features.chunks[0], (len(coef),))}
     return features.map_blocks(of_chunk, meta=np.empty((0,) * coef.ndim, dtype), **shape)
 
 
-def score_lazily(prediction: Any, y: Any, sample_weight: Any) -> float:
-    """R squared of a Dask array of predictions, in one pass."""
-    rows, _ = read_rows(
-        prediction if prediction.ndim == 2 else prediction[:, None], y, sample_weight
-    )
-    summary = survey(rows.map(lambda block: block._replace(X=block.y - block.X)))
+def score_lazily(X: Any, y: Any, sample_weight: Any, coef: Array, intercept: Any) -> float:
+    """R squared on a Dask collection, in one pass."""
+    rows, coef = read_rows(X, y, sample_weight)[0], np.atleast_2d(coef)
+
+    def residuals_as_features(block: Block) -> Block:
+        if block.y.shape[1] != len(coef):
+            raise ValueError(f"y has {block.y.shape[1]} targets, but the model has {len(coef)}.")
+        return block._replace(X=block.y - block.X @ coef.T - intercept)
+
+    residuals = rows.map(residuals_as_features)
+    residuals.n_features = len(coef)
+    summary = survey(residuals)
     (bias, _), (noise, spread) = np.split(summary.mean, 2), np.split(summary.spread, 2)
     error = np.hypot(bias, noise)
     # As in scikit-learn, a constant target scores 1 if it is hit and 0 if not.

@@ -244,7 +244,8 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
         with self._all_or_nothing():
             settings = self._settings(self.alpha)
             targets = [target] if isinstance(target, str) else target
-            features = [features] if isinstance(features, str) else features
+            if features is not None:
+                features = [features] if isinstance(features, str) else list(features)
             rows = Stream(dataset, features, targets, weight, bool(self.verbose))
             self.n_features_in_ = rows.n_features
             self.feature_names_in_ = np.array(rows.names, dtype=object)
@@ -283,15 +284,14 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
             if params is None or not hasattr(X, "columns"):
                 self._check_columns(X, reset=params is None)
             if params is None:
-                memory, epsilons = {"seed": draw_seed(self.random_state)}, None
+                memory = {"seed": draw_seed(self.random_state)}
             elif len(params) == table.y.shape[1]:
-                memory, epsilons = self._memory, np.ravel(self.epsilon_).tolist()
-                flat = self.coef_.ndim == 1
+                memory, flat = self._memory, self.coef_.ndim == 1
             else:
                 raise ValueError(
                     f"y has {table.y.shape[1]} targets, but earlier had {len(params)}."
                 )
-            outcomes, memory = learn(table, settings, memory, params, epsilons)
+            outcomes, memory = learn(table, settings, memory, params)
             self._adopt(fitted_attributes(outcomes, flat) | {"_memory": memory})
         return self
 

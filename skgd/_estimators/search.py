@@ -215,7 +215,12 @@ def _try(
         return np.nan, len(error.loss_curve) - 1, perf_counter() - began, 0.0, True
     model._adopt(fitted_attributes(outcomes, flat) | {"alpha": float(alpha)})
     fitted = perf_counter()
-    return score(), model.n_iter_, fitted - began, perf_counter() - fitted, False
+    try:
+        result = score()
+    except ValueError as error:  # a poor fit can predict what a score is not defined for
+        warnings.warn(f"Scoring failed at alpha={alpha:g}, which gets NaN: {error}", stacklevel=4)
+        result = np.nan
+    return result, model.n_iter_, fitted - began, perf_counter() - fitted, False
 
 
 def _tabulate(alphas: Array, trials: Array) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The five losses, as one family of functions of the residual r = y - prediction."""
 
+from collections.abc import Iterator
 from math import inf
 from typing import Any, NamedTuple
 
@@ -74,7 +75,8 @@ class Loss(NamedTuple):
 
     def value(self, residual: Array, force: Array) -> Array:
         """The loss if `force` is its slope there; for any other force, a lower bound."""
-        return force * (self.beyond_slack(residual) - force * (0.5 / self.stiffness))
+        reach = residual - self.slack * np.sign(force) if self.slack else residual
+        return force * (reach - force * (0.5 / self.stiffness))
 
     def height(self, distance: float) -> float:
         """The loss at some distance past the slack, on its steeper side."""
@@ -91,3 +93,22 @@ class Loss(NamedTuple):
         reach = (high - low) / 2 if self.robust else self.slack
         nearness = damping * reach / (reach + distance)
         return self.stiffness * np.where(distance > 0, nearness, 1.0)
+
+
+class Barrier(Loss):
+    """A loss with corners, rounded off by a log barrier of weight 1 / stiffness.
+
+    It is curved everywhere, so Newton steps foresee the corners that they are about to cross.
+    """
+
+    def slope(self, residual: Array) -> Any:
+        return sum(side * (1 + z / (1 + root)) / 2 for side, z, root in self._hinges(residual))
+
+    def curvature(self, residual: Array, damping: float) -> Any:
+        bends = (side**2 / (root * (1 + root)) for side, _, root in self._hinges(residual))
+        return self.stiffness / 4 * sum(bends)
+
+    def _hinges(self, residual: Array) -> Iterator[tuple[float, Any, Any]]:
+        for side in (self.high, self.low):
+            z = (side * residual - abs(side) * self.slack) * (self.stiffness / 2)
+            yield side, z, np.hypot(1, z)
