@@ -65,10 +65,16 @@ def with_values(X: Matrix, data: Array) -> Matrix:
     return csr_view(data, X.indices, X.indptr, X.shape[1])
 
 
+def gram(X: Array) -> Array:
+    """X'X, for a dense X."""
+    return transposed_product(X, X)
+
+
 def transposed_product(X: Matrix, values: Array) -> Array:
     """X' values, for one value or several per row."""
     if not is_sparse(X):
-        return X.T @ values
+        # `@` keeps the GIL if its result is small, but `dot` would copy a strided X.
+        return np.dot(X.T, values) if X.flags.forc else X.T @ values
     # As in `csr_view`: ``X.T`` would copy the arrays of a view.
     flipped = X.T if X.data.base is None else csr_array((X.shape[0], X.shape[1])).T
     flipped.data, flipped.indices, flipped.indptr = X.data, X.indices, X.indptr

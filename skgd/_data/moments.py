@@ -10,6 +10,7 @@ from .blocks import (
     Block,
     Matrix,
     as_float,
+    gram,
     is_sparse,
     reciprocal,
     scaled,
@@ -20,7 +21,6 @@ from .blocks import (
 )
 from .rows import Rows
 
-STEP = 100_000
 FAR = 1e3  # a mean this many spreads from 0 is taken out before any sum is made
 
 
@@ -139,7 +139,8 @@ def _cross_moments(block: Block) -> Moments:
     near = np.full(len(y[probe]), 1 / len(y[probe])) if share is None else share
     x_origin, y_origin = near @ X[probe], near @ y[probe]
 
-    if share is None and X.size > 2**16 and _near_zero(x_origin, X[probe].var(axis=0, dtype=float)):
+    worth_trying = share is None and X.size > 2**16 and X.flags.c_contiguous
+    if worth_trying and _near_zero(x_origin, X[probe].var(axis=0, dtype=float)):
         moments = _from_sums(total, n, 0 * x_origin, y_origin, _sums_in_place(X, y - y_origin))
         if _near_zero(moments.mean[:d], moments.variance[:d]):
             return moments
@@ -153,15 +154,15 @@ def _near_zero(mean: Array, variance: Array) -> bool:
 
 def _sums_in_place(X: Array, y: Array) -> Array:
     """The cross products of [X, y, 1], without the time that a shifted copy of X takes."""
-    d, length = X.shape[1], max(STEP // X.shape[1], 2 * X.shape[1])
-    rest = np.ones((y.shape[1] + 1, len(y)))
-    rest[:-1] = y.T
-    sums = np.zeros((d + len(rest),) * 2)
+    d, length = X.shape[1], max(150_000 // X.shape[1], 2 * X.shape[1])
+    rest = np.ones((len(y), y.shape[1] + 1))
+    rest[:, :-1] = y
+    sums = np.zeros((d + rest.shape[1],) * 2)
     for start in range(0, len(y), length):
         rows = as_float(X[start : start + length])
-        sums[d:, :d] += rest[:, start : start + length] @ rows
-        sums[:d, :d] += rows.T @ rows
-    sums[:d, d:], sums[d:, d:] = sums[d:, :d].T, rest @ rest.T
+        sums[:d, d:] += transposed_product(rows, rest[start : start + length])
+        sums[:d, :d] += gram(rows)
+    sums[d:, :d], sums[d:, d:] = sums[:d, d:].T, gram(rest)
     return sums
 
 
@@ -178,7 +179,7 @@ def _shifted_sums(X: Array, origin: Array, y: Array, share: Array | None) -> Arr
     columns[:, d:-1], columns[:, -1] = y, 1
     if share is not None:
         columns *= np.sqrt(share)[:, None]
-    return columns.T @ columns
+    return gram(columns)
 
 
 def _from_sums(total: float, n_rows: int, x_origin: Array, y_origin: Array, sums: Array) -> Moments:

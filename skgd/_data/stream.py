@@ -212,10 +212,17 @@ def _precision(dtype: pa.DataType) -> float:
 
 
 def _values(batch: pa.Table, names: Sequence[str]) -> Array:
-    values = np.empty((batch.num_rows, len(names)), order="F")
-    for j, name in enumerate(names):
-        values[:, j] = _column(batch, name).to_numpy()
-    return values
+    """Some columns as float64. Arrow does the work, since a Python loop would hold the GIL."""
+    try:
+        columns = batch.select(names)
+        if set(columns.schema.types) != {pa.float64()}:
+            columns = columns.cast(pa.schema([(name, pa.float64()) for name in names]), safe=False)
+        parts = [np.asarray(part.to_tensor(row_major=False)) for part in columns.to_batches()]
+    except (KeyError, pa.ArrowException):
+        for name in names:
+            _column(batch, name)
+        raise
+    return np.concatenate(parts or [np.empty((0, len(names)))])
 
 
 def _whole(table: Table) -> Block:

@@ -68,8 +68,8 @@ class Table(Rows):
         return functools.reduce(merge, in_stripes(self._folder(function, merge), self._spans()))
 
     def reduce_serially(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
-        """`reduce`, for callers that are themselves one of several threads."""
-        return self._folder(function, merge)(self._spans())
+        """`reduce`, for a chunk of larger data, whose other chunks have the other threads."""
+        return self._folder(function, merge)(self._spans(parts=1))
 
     def collect(self, function: Callable[[Block], Array]) -> Array:
         """Stack the function's results, which have one entry for each row."""
@@ -158,8 +158,11 @@ class Table(Rows):
     ) -> Callable[[Sequence[slice]], T]:
         return lambda spans: functools.reduce(merge, (function(self.block(s)) for s in spans))
 
-    def _spans(self) -> list[slice]:
-        """Cut the rows into blocks that fit the cache, yet dwarf each block's results."""
+    def _spans(self, parts: int = 24) -> list[slice]:
+        """Cut the rows into blocks that fit the cache, yet dwarf each block's results.
+
+        A large dense table makes at least `parts` of them, which bounds the extra memory.
+        """
         n, d = self.n_rows, max(self.n_features, 1)
         size = self.X.nnz if self.sparse else n * d
         if size <= SMALL:
@@ -167,7 +170,7 @@ class Table(Rows):
         if self.sparse:
             return _cut(n, -(-n // (2 * max(1, size // max(2**21, 16 * d)))))
         # Not a power of two: columns of that length would fight over the same cache lines.
-        length = min(600_000 // d, 25_000, max(n // 24, SMALL // d))
+        length = min(600_000 // d, 25_000, max(n // parts, SMALL // d))
         return _cut(n, max(length, self._least_block))
 
 
