@@ -98,7 +98,7 @@ def run(race):
     ):
         ratio = side[0] / sides[0][0]
         missed += ratio < target
-        verdict = " **short**" * (ratio < target)
-        print(f"| {ours} | {name} | {cell} | {ratio:.3g}x | {target:g}x{verdict} |", flush=True)
+        verdict = f"{target:g}x" + " **short**" * (ratio < target) if target else ""
+        print(f"| {ours} | {name} | {cell} | {ratio:.3g}x | {verdict} |", flush=True)
         ours = " | | |"
     return missed

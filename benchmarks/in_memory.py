@@ -30,7 +30,11 @@ def scaled_sgd(**options):
 
 def shape(X):
     n, d = X.shape
-    return " x ".join(f"{v / 1000:.0f}k" if v >= 10_000 else str(v) for v in (n, d))
+    return f"{count(n)} x {count(d)}"
+
+
+def count(n):
+    return f"{n / 1e6:.2g}M" if n >= 1e6 else f"{n / 1000:.0f}k" if n >= 10_000 else str(n)
 
 
 def default_fit(inputs):
@@ -60,6 +64,8 @@ def default_fit(inputs):
     yield race(f"{shape(X)} Fortran", np.asfortranarray(X), y)
     yield race(f"{shape(X)} frame", pd.DataFrame(X).rename(columns=str), y)
     yield race(f"{shape(X)} float32", X.astype(np.float32), y)
+    X[:, 0] += 1e9  # a column this far from 0 has to be shifted before it is squared
+    yield race(f"{shape(X)} with a timestamp", X, y)
 
 
 def small_fit(inputs):
@@ -284,6 +290,14 @@ def partial_fit(inputs):
         )
 
 
+def hashed_partial_fit(inputs):
+    """Sparse rows need no scaler, and SGDRegressor's call then costs only their non-zeros."""
+    X, y = inputs.text(10_000, 2**20)
+    ours, sgd = GDRegressor(l2=1e-4), lm.SGDRegressor()
+    peers = {"SGDRegressor": (partial(sgd.partial_fit, X, y), 1)}
+    yield Race(f"partial_fit, {shape(X)} sparse", partial(ours.partial_fit, X, y), peers)
+
+
 def search(inputs):
     """8 rates and 5 folds. The gap is that of the best mean test score, as 1 - R squared."""
     rates = np.geomspace(1e-3, 3, 8)
@@ -336,6 +350,7 @@ GROUPS = [
     targets,
     predict,
     partial_fit,
+    hashed_partial_fit,
     search,
     scaling,
 ]

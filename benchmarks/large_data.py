@@ -70,7 +70,8 @@ def parquet(inputs):
         ours, job = partial(fit_stream, files), f"fit_dataset, {size}"
         peer = {"scaler + SGDRegressor.partial_fit": (partial(fit_sgd, files), 3)}
         yield Race(job, ours, peer, cost, least)
-        yield Race(job, ours, {"reading alone": (lambda: sum(map(len, batches(files))), 0.77)})
+        # Reading is the floor, so this row shows what the fit adds, and has no target.
+        yield Race(job, ours, {"reading alone": (lambda: sum(map(len, batches(files))), 0)})
         yield Limit(f"process memory, {size}", own_memory_of_fit(files), 1000, "MB")
         tenth = files[: N_FILES // 10]
         yield Limit("process memory, a tenth of that", own_memory_of_fit(tenth), 1000, "MB")

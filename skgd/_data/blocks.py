@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an array of any real dtype, or a canonical csr_array
@@ -76,7 +76,7 @@ def transposed_product(X: Matrix, values: Array) -> Array:
         # `@` keeps the GIL if its result is small, but `dot` would copy a strided X.
         return np.dot(X.T, values) if X.flags.forc else X.T @ values
     # As in `csr_view`: ``X.T`` would copy the arrays of a view.
-    flipped = X.T if X.data.base is None else csr_array((X.shape[0], X.shape[1])).T
+    flipped = csc_array(X.shape[::-1])
     flipped.data, flipped.indices, flipped.indptr = X.data, X.indices, X.indptr
     return flipped @ values
 

@@ -1,0 +1,60 @@
+"""Models pickled by each format version still open, predict and go on learning.
+
+After raising FORMAT_VERSION, run this file to store models of the new version.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+from skgd import GDRegressor, GDRegressorCV
+from skgd._estimators.base import FORMAT_VERSION
+from skgd.datasets import load_wine_quality
+
+FOLDER = Path(__file__).parent / "stored"
+X, Y = load_wine_quality(return_X_y=True)
+OLD, NEW = slice(800), slice(800, None)
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def models():
+    X_old, y_old = X[OLD], Y[OLD]
+    drifting = GDRegressor(batch_size=8, alpha=0.01, momentum=0.5, half_life=500, shuffle=False)
+    drifting.set_params(schedule="adaptive", average=True)
+    robust = GDRegressor("stochastic", loss="quantile", shuffle=False)
+    return [
+        GDRegressor(loss="huber", store_path=True, shuffle=False).fit(X_old, y_old),
+        GDRegressor(l2=0.1).partial_fit(X_old, y_old),
+        drifting.partial_fit(X_old, y_old),
+        robust.partial_fit(sparse.csr_array(X_old), y_old),
+        GDRegressorCV(alphas=[0.1, 9.0], max_iter=20, tol=None).fit(X_old, y_old),
+    ]
+
+
+def behaviour(model):
+    """What a model predicts, and then what it predicts after more rows."""
+    before = model.predict(X[:5])
+    learns = hasattr(model, "partial_fit")
+    return np.array(
+        [before, model.partial_fit(X[NEW], Y[NEW]).predict(X[:5]) if learns else before]
+    )
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_models_open_whole(version):
+    stored, expected = pickle.loads((FOLDER / f"format-{version}.pickle").read_bytes())
+    for model, fresh, predictions in zip(stored, models(), expected, strict=True):
+        assert vars(model).keys() == vars(fresh).keys()
+        assert clone(model).get_params() == fresh.get_params()
+        assert_allclose(behaviour(model), predictions, rtol=1e-6)
+
+
+if __name__ == "__main__":
+    with (FOLDER / f"format-{FORMAT_VERSION}.pickle").open("xb") as file:
+        pickle.dump((models(), [behaviour(model) for model in models()]), file)
