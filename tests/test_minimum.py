@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import CORNER_LOSSES, LOSSES, SOLVERS, cost, excess, least_squares, regression
+from reference import (
+    CORNER_LOSSES,
+    LOSSES,
+    SOLVERS,
+    cost,
+    excess,
+    least_squares,
+    minimum,
+    regression,
+)
 from scipy import optimize, sparse
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.svm import SVR
@@ -216,3 +225,38 @@ def test_empty_columns_change_nothing(loss, solver):
     assert not model.coef_[:5000].any()
     model.coef_ = model.coef_[5000:]
     assert abs(excess(model, X, y)) < (1e-4 if loss in CORNER_LOSSES else 1e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 8, 1e6])
+@pytest.mark.parametrize("twinness", [1, 1e-3, 1e-7, 0])
+@pytest.mark.parametrize("noise", [1, 1e-6])
+def test_tall_columns_near_and_far_from_zero(offset, twinness, noise):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20_000, 8))
+    X[:, 0] = X[:, 1] + twinness * X[:, 0]
+    y = X @ rng.standard_normal(8) + noise * rng.standard_normal(len(X))
+    X += offset
+    model = GDRegressor().fit(X, y)
+    X -= offset  # exactly, which the reference's own centring is not
+    best = least_squares(X, y)
+    assert_allclose(model.coef_, best[0], rtol=1e-5)
+    assert model.loss_curve_[-1] == pytest.approx(cost(model, X, y, at=best), rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_huber_on_a_target_that_is_mostly_zero(seed):
+    X, y = regression(60, 3, seed)
+    y = 1.0 * (np.arange(60) % 9 == 0)
+    model = GDRegressor(loss="huber").fit(X, y)
+    assert model.converged_
+    assert cost(model, X, y) <= cost(model, X, y, at=(np.zeros(3), 0)) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_huber_where_a_column_is_the_rounded_sum_of_two(seed):
+    X, y = regression(50, 6, seed, raw=False)
+    X = np.c_[X, (X[:, 0] + X[:, 1]).astype(np.float32), (X[:, 2] - X[:, 3]).astype(np.float32)]
+    model = GDRegressor(loss="huber", epsilon=0.2).fit(X, y)
+    basis = np.linalg.qr(X - X.mean(axis=0))[0]
+    assert model.n_iter_ < 50
+    assert cost(model, X, y) <= minimum(model, basis, y) * (1 + 1e-5)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.blocks import Array, Block, as_float
+from .._data.blocks import EPS, Array, Block, as_float
 from .._objective.cost import Cost
 from .._objective.losses import Barrier, Loss
 from .conjugate import solve_roughly
@@ -59,6 +59,7 @@ def newton_steps(
         # can hide a long way down, so the verdict is checked without them.
         jittered = curvature.weak and curvature.summary.root is None
         doubtful = jittered or (loss.slack and damping > _LEAST_DAMPING and not barrier)
+        careful |= jittered and epoch >= 10  # jitter also makes the way down them a crawl
         if doubtful and (now.gap <= accuracy or (idle > _PATIENCE / 2 and not careful)):
             damping, careful = _LEAST_DAMPING if loss.slack else damping, True
             continue
@@ -83,7 +84,8 @@ def newton_steps(
         damping *= 0.1 if length > 0.9 else 4 if length < 0.4 else 1
         damping = min(max(damping, _LEAST_DAMPING), 1.0)
         if gained < (0.01 if barrier else 0.3) * point.softening and point.softening > goal:
-            width, idle = width / 4, 0 if barrier else idle
+            # J may have been at its minimum all along, and only the last stage can show it.
+            width, idle = width / 4, 0 if width > EPS else idle
 
 
 def _inspect(cost: Cost, stage: Loss, theta: Array) -> _Point:
