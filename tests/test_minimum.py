@@ -260,3 +260,18 @@ def test_huber_where_a_column_is_the_rounded_sum_of_two(seed):
     basis = np.linalg.qr(X - X.mean(axis=0))[0]
     assert model.n_iter_ < 50
     assert cost(model, X, y) <= minimum(model, basis, y) * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("l2", [0, 1e-2, 1e-14])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_wide_and_ill_conditioned(l2, repeated):
+    X, y = regression(120, 600)
+    X, weight = X.cumsum(axis=1), np.linspace(0.5, 2, 120)
+    X[0] = X[1] if repeated else X[0]
+    model = GDRegressor(l2=l2).fit(X, y, weight)
+    if l2:
+        ridge = Ridge(l2 * weight.sum(), solver="svd").fit(X, y, weight)
+        least = cost(model, X, y, weight, (ridge.coef_, ridge.intercept_))
+        assert cost(model, X, y, weight) <= least * (1 + 1e-6) + 1e-20
+    else:
+        assert_allclose(model.coef_, least_squares(X, y, weight)[0], rtol=1e-5, atol=1e-8)

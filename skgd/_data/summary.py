@@ -24,8 +24,9 @@ class Summary(NamedTuple):
     mean, spread : array
         Each column's weighted mean and standard deviation.
     root : array or None
-        A matrix, no taller than it is wide, with root' root = the correlation matrix.
-        Least squares on its rows is least squares on all the standardised rows.
+        A matrix, no taller than it is wide, with root' root = the correlation matrix. It is
+        upper triangular unless it has fewer rows than X has columns. Least squares on its rows
+        is least squares on all the standardised rows.
     """
 
     total: float
@@ -102,10 +103,15 @@ def _own_root(table: Table) -> Summary:
     columns -= origin
     mean = (weight / total) @ columns
     columns -= mean
-    columns *= np.sqrt(weight / total)[:, None]
-    spread = np.hypot.reduce(columns, axis=0)
+    share = np.sqrt(weight / total)
+    columns *= share[:, None]
+    spread = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    extreme = ~((spread > 1e-140) & (spread < 1e140))
+    spread[extreme] = np.hypot.reduce(columns[:, extreme], axis=0)
+    # Centred rows are dependent. A reflection folds the first into the others.
+    columns[1:] -= np.outer(share[1:] / (1 + share[0]), columns[0])
     columns *= reciprocal(spread)
-    return Summary(total, len(columns), origin + mean, spread, columns)
+    return Summary(total, len(columns), origin + mean, spread, columns[1:])
 
 
 def _resolve_weak_directions(rows: Rows, summary: Summary, matrix: Array) -> Array:

@@ -170,7 +170,7 @@ class Table(Rows):
         if self.sparse:
             return _cut(n, -(-n // (2 * max(1, size // max(2**20, 8 * d)))))
         # Not a power of two: columns of that length would fight over the same cache lines.
-        length = min(600_000 // d, 25_000, max(n // parts, SMALL // d))
+        length = min(600_000 // d, 25_000, max(n // parts, SMALL // d, 50))
         return _cut(n, max(length, self._least_block))
 
 

@@ -25,13 +25,18 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
     curvature, size = problem.curvature(cost, cost.loss, theta), problem.sample_size
     sampled = curvature.sampled(size) if size else None
     # About as many steps as the exact preconditioner would cost.
-    budget = 20 if sampled else 0 if size else 300 if problem.rows.sparse else 100
-    steps = conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta)
-    for epoch, now in enumerate(steps):
+    rank = min(problem.summary.n_rows, problem.rows.n_features)
+    budget = 20 if sampled else 0 if size else 300 if problem.rows.sparse else 15 + rank // 30
+    steps, first = conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta), 0.0
+    for epoch, (now, left) in enumerate(steps):
         yield now
         if epoch and now.gap <= accuracy:
             return
-        if epoch == budget and problem.go_exact():
+        # Where the pace so far would land by the end of the budget. On sparse rows it picks up.
+        first, foreseen = first or left, 0.0
+        if epoch >= 5 and not problem.rows.sparse:
+            foreseen = first * (left / first) ** (budget / epoch)
+        if (epoch == budget or foreseen > accuracy * now.cost) and problem.go_exact():
             cost = problem.cost(cost.target, cost.frame, cost.loss)
             yield from islice(newton_steps(problem, cost, now.theta, accuracy), 1, None)
             return

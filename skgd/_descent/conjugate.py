@@ -58,8 +58,12 @@ def solve_roughly(
 
 def conjugate_steps(
     cost: Cost, curvature: Curvature, precondition: Preconditioner, theta: Array
-) -> Iterator[Iterate]:
-    """Descend a quadratic J, with one conjugate step for each epoch."""
+) -> Iterator[tuple[Iterate, float]]:
+    """Descend a quadratic J, with one conjugate step for each epoch.
+
+    With each iterate comes the bound on what is left, which shows the pace even while it is
+    too large to tell anything else.
+    """
     first = True
     while True:
         value, gradient = cost.evaluate(theta)
@@ -69,16 +73,16 @@ def conjugate_steps(
         start = theta
         for step, gained, left in steps:
             if first:
-                yield assess(cost, theta, value, intercept_gain + left)
+                yield assess(cost, theta, value, intercept_gain + left), left
                 first = False
             theta = start + curvature.complete(step, gradient)
             remaining = value - intercept_gain - gained
             if remaining < 1e-9 * value:
                 # That subtraction has lost its digits: measure afresh, and start again.
                 remaining = cost.value(theta)
-                yield assess(cost, theta, remaining, left)
+                yield assess(cost, theta, remaining, left), left
                 break
             if gained or not left:
-                yield assess(cost, theta, remaining, left)
+                yield assess(cost, theta, remaining, left), left
         else:
             return

@@ -5,12 +5,20 @@ from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
 from .._data.blocks import Array, Block, as_float, reciprocal
 from .._data.rows import Rows
-from .._data.summary import Summary, correlate, least_eigenvalue
+from .._data.summary import Summary, correlate
 from .._objective.frame import Frame
+from .factors import (
+    Solver,
+    cholesky_solver,
+    jittered_solver,
+    spectral_solver,
+    triangular_solver,
+    wide_ridge_solver,
+    wide_solver,
+)
 
 # Maps a gradient g to a direction near inverse(H) g, and a bound on g' inverse(H) g / 2.
 Preconditioner: TypeAlias = Callable[[Array], tuple[Array, float]]
@@ -157,7 +165,7 @@ class Curvature:
         return precondition
 
     @cached_property
-    def solve(self) -> Callable[[Array], Array]:
+    def solve(self) -> Solver:
         """The exact preconditioner: H's pseudo-inverse. Only if `explicit`."""
         l2, gain = self.l2, np.sqrt(self._inverse_diagonal)
         if self.summary.root is None:
@@ -166,18 +174,21 @@ class Curvature:
             return solve or jittered_solver(self.matrix, gain, 1e-11)
         root = self.root
         height, width = root.shape
-        if height < width and l2.any() and width > 512:
-            return _wide_ridge_solver(root, l2)
-        may_be_regular = height >= width or l2.any()
-        if may_be_regular and (solve := cholesky_solver(self.matrix, gain, self._safe_eigenvalue)):
+        is_wide = height < width and width > 512
+        if is_wide and l2.any():
+            return wide_ridge_solver(root, l2)
+        solve = None
+        if height >= width and self.frame.bias and gain.all() and not l2.any():
+            solve = triangular_solver(root[:width] * gain, gain, self._safe_eigenvalue)
+        elif height >= width or l2.any():
+            solve = cholesky_solver(self.matrix, gain, self._safe_eigenvalue)
+        if solve:
             return solve
         self.weak = True
+        if is_wide and (solve := wide_solver(root, gain, self._safe_eigenvalue)):
+            return solve
         root = np.vstack([root, np.diag(np.sqrt(l2))]) if l2.any() else root
-        _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)
-        rounding = np.sqrt(directions**2 @ self.noise**2) + 1e-13 * singular.max(initial=0)
-        real = singular > rounding
-        basis = directions[real] / singular[real, None] * gain
-        return lambda gradient: (basis @ gradient) @ basis
+        return spectral_solver(root, gain, self.noise)
 
     @property
     def _centred_frame(self) -> Frame:
@@ -206,37 +217,3 @@ class Curvature:
             matrix += np.outer(lean, lean)
         matrix.flat[:: d + 1] += self.l2
         return matrix
-
-
-def cholesky_solver(
-    matrix: Array, gain: Array, least: float = 0.0, jitter: float = 0.0
-) -> Callable[[Array], Array] | None:
-    """Solve with a matrix that `gain` scales to a unit diagonal, if no eigenvalue is too small."""
-    balanced = matrix * gain
-    balanced *= gain[:, None]
-    balanced.flat[:: len(gain) + 1] += np.where(gain == 0, 1, jitter)
-    factor, failed = lapack.dpotrf(balanced.T, overwrite_a=True)
-    if failed or (least and least_eigenvalue(factor) < least):
-        return None
-    return lambda gradient: lapack.dpotrs(factor, gradient * gain)[0] * gain
-
-
-def jittered_solver(matrix: Array, gain: Array, jitter: float) -> Callable[[Array], Array]:
-    """`cholesky_solver` for a matrix that may be singular, with its diagonal raised enough."""
-    while (solve := cholesky_solver(matrix, gain, jitter=jitter)) is None and jitter < 1:
-        jitter *= 1000
-    return solve or np.zeros_like
-
-
-def _wide_ridge_solver(root: Array, l2: Array) -> Callable[[Array], Array]:
-    """Off the rows' span H is just the penalty, so no d x d matrix is needed."""
-    gain = reciprocal(np.sqrt(l2))
-    _, singular, directions = np.linalg.svd(root * gain, full_matrices=False)
-
-    def solve(gradient: Array) -> Array:
-        along = directions @ (gradient * gain)
-        across = gradient * gain - along @ directions
-        across -= (directions @ across) @ directions  # what rounding left in the span
-        return (across + along / (1 + singular**2) @ directions) * gain
-
-    return solve

@@ -7,7 +7,8 @@ import numpy as np
 from .._data.blocks import Array, reciprocal
 from .._objective.penalty import Penalty, pull_in
 from .conjugate import solve_roughly
-from .curvature import Curvature, jittered_solver
+from .curvature import Curvature
+from .factors import jittered_solver
 
 _FIRST_COLUMNS = 128
 

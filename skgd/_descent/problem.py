@@ -16,7 +16,7 @@ from .curvature import Curvature
 from .settings import Settings
 
 NARROW = 256  # columns up to which a root costs only a few passes
-_SAMPLE_PER_COLUMN = 8
+_SAMPLE_PER_COLUMN = 12
 
 
 class Problem:
@@ -38,10 +38,11 @@ class Problem:
     @property
     def sample_size(self) -> int | None:
         """How many rows make a preconditioner that is cheaper than the exact one, if any do."""
-        rows, size = self.rows, _SAMPLE_PER_COLUMN * self.rows.n_features
+        rows, d = self.rows, self.rows.n_features
         if not isinstance(rows, Table) or rows.sparse or rows.y.shape[1] > 1:
             return None
-        return size if rows.n_features >= 400 and rows.n_rows >= 3 * size else None
+        size = min(_SAMPLE_PER_COLUMN * d, rows.n_rows // 3)
+        return size if d >= 400 and size >= 5 * d else None
 
     @cached_property
     def compact(self) -> "tuple[Problem, Array] | None":
