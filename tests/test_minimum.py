@@ -264,7 +264,7 @@ def test_huber_where_a_column_is_the_rounded_sum_of_two(seed):
 
 @pytest.mark.parametrize("l2", [0, 1e-2, 1e-14])
 @pytest.mark.parametrize("repeated", [False, True])
-def test_wide_and_ill_conditioned(l2, repeated):
+def test_wide_with_weights_and_repeated_rows(l2, repeated):
     X, y = regression(120, 600)
     X, weight = X.cumsum(axis=1), np.linspace(0.5, 2, 120)
     X[0] = X[1] if repeated else X[0]

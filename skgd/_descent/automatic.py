@@ -27,6 +27,7 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
     # About as many steps as the exact preconditioner would cost.
     rank = min(problem.summary.n_rows, problem.rows.n_features)
     budget = 20 if sampled else 0 if size else 300 if problem.rows.sparse else 15 + rank // 30
+    budget //= len(problem.summary.mean) - problem.rows.n_features  # it would serve every target
     steps, first = conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta), 0.0
     for epoch, (now, left) in enumerate(steps):
         yield now
@@ -36,7 +37,8 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
         first, foreseen = first or left, 0.0
         if epoch >= 5 and not problem.rows.sparse:
             foreseen = first * (left / first) ** (budget / epoch)
-        if (epoch == budget or foreseen > accuracy * now.cost) and problem.go_exact():
+        too_slow = epoch == budget or foreseen > accuracy * now.cost
+        if (too_slow or problem.exact) and problem.go_exact():
             cost = problem.cost(cost.target, cost.frame, cost.loss)
             yield from islice(newton_steps(problem, cost, now.theta, accuracy), 1, None)
             return

@@ -81,6 +81,7 @@ class _Model:
             curvature.matrix.dot if self.explicit else curvature.times
         )
         self.rate = 1.0
+        self.effort = 1  # doubles whenever Newton steps find too many zeros left to them
 
     def minimize(self, goal: float, noise: float) -> float:
         """Descend until `goal` is left to gain, or for a while. Returns a bound on what is."""
@@ -103,7 +104,8 @@ class _Model:
         theta = ahead = self.theta
         gradient = gradient_ahead = self.gradient
         age = settled = 0
-        for _ in range(200 if self.explicit else 40):
+        effort = min(self.effort, 8)
+        for _ in range(200 * effort if self.explicit else 40):
             rates = self.rate * reach
             moved = pull_in(ahead - rates * gradient_ahead, rates * l1, lowest)
             step = moved - ahead
@@ -119,7 +121,7 @@ class _Model:
             ahead = moved + inertia * progress
             gradient_ahead = moved_gradient + inertia * (moved_gradient - gradient)
             theta, gradient = moved, moved_gradient
-            if settled == 3:
+            if settled == 3 * effort**2:
                 break
         if self.change(self.theta, self.gradient, theta, gradient) <= 0:
             self.theta, self.gradient = theta, gradient
@@ -127,7 +129,9 @@ class _Model:
     def _descend_face(self, goal: float) -> None:
         """Newton steps on the non-zero coefficients; one that would change sign stops at 0."""
         has_kink = (self.penalty.l1 > 0) | (self.penalty.lowest == 0)
-        for _ in range(len(self.theta) if self.explicit else 1):
+        # Each takes a factorisation, and a large one costs as much as many proximal steps.
+        most = self.effort * max(3000 // len(self.theta), 2) if self.explicit else 1
+        for _ in range(min(most, len(self.theta))):
             theta, sign = self.theta, np.sign(self.theta)
             step = self._face_step(sign != 0, self.gradient + self.penalty.l1 * sign, goal)
             crossing = has_kink & (sign * (theta + step) < 0)
@@ -142,6 +146,8 @@ class _Model:
             self.theta, self.gradient = moved, gradient
             if not crossing.any():
                 return
+        if self.explicit:
+            self.effort *= 2
 
     def _face_step(self, free: Array, gradient: Array, goal: float) -> Array:
         curvature, step = self.curvature, np.zeros_like(gradient)
