@@ -173,6 +173,14 @@ def sparse_ridge(inputs):
         yield Race(f"ridge, {label} {shape(X)}", fit(GDRegressor(l2=l2), X, y), peers, cost, least)
 
 
+def wide_ridge(inputs):
+    for size in ((2000, 5000), (500, 10_000)):
+        X, y = inputs.dense(*size)
+        X, l2 = scale(X), 1e-2
+        peers = {"Ridge": (fit(lm.Ridge(l2 * len(y)), X, y), 1)}
+        yield Race(f"ridge, {shape(X)}", fit(GDRegressor(l2=l2), X, y), peers, cost_of(X, y, l2=l2))
+
+
 def lasso(inputs):
     import skglm
 
@@ -344,6 +352,7 @@ GROUPS = [
     epochs,
     row_solvers,
     sparse_ridge,
+    wide_ridge,
     lasso,
     huber,
     quantile,

@@ -1,11 +1,14 @@
 """What a new process pays before its first fit."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 
 from harness import Limit
+
+import skgd
 
 FIRST_FIT = "skgd.GDRegressor('stochastic').fit([[0.0], [1.0], [3.0]], [0, 1, 2])"
 
@@ -20,6 +23,7 @@ def seconds_in_new_process(setup, statement, **environment):
 
 
 def start_up(inputs):
+    compileall.compile_dir(skgd.__path__[0], quiet=1)  # as pip does, unless the install is editable
     seconds = min(seconds_in_new_process("import sklearn", "import skgd") for _ in range(5))
     yield Limit("import skgd, after scikit-learn", 1000 * seconds, 50, "ms")
     with tempfile.TemporaryDirectory() as cache:
