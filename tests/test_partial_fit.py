@@ -153,6 +153,34 @@ def test_dtype_and_format_may_change(solver):
     assert model.score(X, y) > 0.9
 
 
+@pytest.mark.parametrize("options", [*MODES, {"l1": 0.01, "l2": 0.1, "store_path": True}])
+@pytest.mark.parametrize("start", ["partial_fit", "fit"])
+def test_unused_hashed_columns_change_nothing(options, start):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 12)) * (rng.random((600, 12)) < 0.4)
+    X[:200, :4] = X[300:, 8:] = X[400:450] = 0  # columns come and go, and one call is empty
+    y = X @ rng.standard_normal((12, 2)) + rng.standard_normal((600, 2))
+    places = np.sort(rng.choice(2**14, 12, replace=False))
+    hashed = np.zeros((600, 2**14))
+    hashed[:, places] = X
+
+    def learned(X):
+        X, model = sparse.csr_array(X), GDRegressor(random_state=0, **options)
+        if start == "fit":
+            model.set_params(solver="batch", alpha=0.1, max_iter=3, tol=None, epsilon=1.0)
+        getattr(model, start)(X[:100], y[:100])
+        for rows in np.split(np.arange(100, 600), 10):
+            model.set_params(**options).partial_fit(X[rows], y[rows])
+        return model
+
+    narrow, wide = learned(X), learned(hashed)
+    assert_allclose(wide.coef_[:, places], narrow.coef_, rtol=1e-6)
+    assert_allclose(wide.intercept_, narrow.intercept_, rtol=1e-6)
+    assert np.count_nonzero(wide.coef_) == np.count_nonzero(narrow.coef_) > 0
+    if wide.store_path:
+        assert_array_equal(wide.coef_path_[-1], wide.coef_)
+
+
 def test_weights_count_across_calls():
     model = GDRegressor("stochastic", random_state=0)
     for _ in range(300):

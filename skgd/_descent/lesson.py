@@ -120,7 +120,8 @@ class Lesson:
             if table.n_rows < (needed := 3 * (table.n_features + 1)):
                 raise ValueError(
                     f"n_samples={table.n_rows} is too few for partial_fit to choose Huber's "
-                    f"epsilon. Give it a number, in the units of y, or start with {needed} rows."
+                    "epsilon. Give it a number, in the units of y, or start with three rows for "
+                    f"each parameter: {needed} or more."
                 )
             self.state["epsilon"] = huber_epsilon(Problem(table, settings), self.target)
         return self.state["epsilon"]

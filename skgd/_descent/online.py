@@ -12,8 +12,10 @@ from .fitting import Fitting, Outcome
 from .lesson import Call, Lesson, Memory
 from .problem import Problem
 from .settings import Settings
+from .used_columns import UsedColumns
 
 _MOST_EXACT_COLUMNS = 1000
+_MANY_COLUMNS = 10_000
 
 
 def memory_of(fitting: Fitting, seed: int) -> Memory:
@@ -35,6 +37,15 @@ def learn(
     params: Array | None,
 ) -> tuple[list[Outcome], Memory]:
     """Learn from more rows, given the parameters so far, if any."""
+    if not table.sparse or table.n_features < _MANY_COLUMNS:
+        return _learn(table, memory, params, settings)
+    used = UsedColumns(table, memory, params)
+    return used.widen(*_learn(*used.narrow(table, memory, params), settings))
+
+
+def _learn(
+    table: Table, memory: Memory, params: Array | None, settings: Settings
+) -> tuple[list[Outcome], Memory]:
     past = Summary(**memory["summary"]) if "summary" in memory else None
     has_root = past.root is not None if past else not table.sparse
     plain = settings.solver == "batch" and settings.alpha is None and settings.quadratic
