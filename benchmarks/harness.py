@@ -5,7 +5,10 @@ import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 
+TURNS = 4
+SLOW = 3  # seconds; such a call gets two turns, and is not traced
 HEADER = (
     "| job | skgd | gap | MB | peer | time | gap | MB | ratio | target |\n"
     "|---|--:|--:|--:|---|--:|--:|--:|--:|--:|"
@@ -25,7 +28,7 @@ class Race:
     ours: Callable
     peers: dict[str, tuple[Callable, float]] = field(default_factory=dict)
     cost: Callable | None = None
-    minimum: float = float("inf")
+    minimum: float = inf
     share: int = 1
 
 
@@ -39,24 +42,36 @@ class Limit:
     unit: str
 
 
-def measure(call):
-    """The best time of several calls after a warm-up, the traced peak bytes, and the result."""
-    began = time.perf_counter()
-    call()
-    first = time.perf_counter() - began
-    times = []
+def measure(calls):
+    """For each call: its best time after a warm-up, its traced peak bytes, and its result.
+
+    The calls take turns, so that a machine whose speed drifts favours none of them.
+    """
+    results, best = [call() for call in calls], [inf] * len(calls)
+    for turn in range(TURNS):
+        for side, call in enumerate(calls):
+            if turn < 2 or best[side] < SLOW:
+                best[side] = min(best[side], best_time(call))
+    peaks = [peak_bytes(call) if t < SLOW else None for call, t in zip(calls, best, strict=True)]
+    return list(zip(best, peaks, results, strict=True))
+
+
+def best_time(call):
     time.sleep(0.2)  # BLAS and TBB threads spin for a while after the last side's work
-    while not times or (sum(times) < 1.5 and len(times) < 200) or (len(times) < 3 and first < 3):
+    times = []
+    while sum(times) < 0.3:
         began = time.perf_counter()
-        result = call()
+        call()
         times.append(time.perf_counter() - began)
-    if min(times) > 3:
-        return min(times), None, result
+    return min(times)
+
+
+def peak_bytes(call):
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return min(times), peak, result
+    return peak
 
 
 def duration(seconds):
@@ -79,7 +94,7 @@ def report(entry):
 def run(race):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the gap column says who fell short
-        sides = [measure(call) for call in (race.ours, *(call for call, _ in race.peers.values()))]
+        sides = measure([race.ours, *(call for call, _ in race.peers.values())])
     costs = [race.cost(result) if race.cost else None for _, _, result in sides]
     least = min(race.minimum, *costs) if race.cost else None
     cells = [
