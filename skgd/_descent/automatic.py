@@ -27,7 +27,7 @@ def batch_steps(problem: Problem, cost: Cost, theta: Array, accuracy: float) -> 
     # About as many steps as the exact preconditioner would cost.
     rank = min(problem.summary.n_rows, problem.rows.n_features)
     budget = 20 if sampled else 0 if size else 300 if problem.rows.sparse else 15 + rank // 30
-    budget //= len(problem.summary.mean) - problem.rows.n_features  # it would serve every target
+    budget //= problem.n_targets  # it would serve every target
     steps, first = conjugate_steps(cost, curvature, sampled or curvature.jacobi, theta), 0.0
     for epoch, (now, left) in enumerate(steps):
         yield now

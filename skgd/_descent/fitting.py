@@ -37,8 +37,7 @@ class Fitting:
 
     def __init__(self, problem: Problem, held_out: Rows | None = None) -> None:
         self.problem, self.held_out = problem, held_out
-        n_targets = len(problem.summary.mean) - problem.rows.n_features
-        self.plans = [Plan(problem, target) for target in range(n_targets)]
+        self.plans = [Plan(problem, target) for target in range(problem.n_targets)]
         self.clocks: list[Clock] = []
 
     def descend(

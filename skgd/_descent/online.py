@@ -31,10 +31,7 @@ def memory_of(fitting: Fitting, seed: int) -> Memory:
 
 
 def learn(
-    table: Table,
-    settings: Settings,
-    memory: Memory,
-    params: Array | None,
+    table: Table, memory: Memory, params: Array | None, settings: Settings
 ) -> tuple[list[Outcome], Memory]:
     """Learn from more rows, given the parameters so far, if any."""
     if not table.sparse or table.n_features < _MANY_COLUMNS:

@@ -33,6 +33,7 @@ class Problem:
         self.exact = self._root_pays() if summary is None else summary.root is not None
         wants_root = self.exact and (settings.quadratic or settings.alpha is not None)
         self.summary = summary or (condense(rows) if wants_root else survey(rows))
+        self.n_targets = len(self.summary.mean) - rows.n_features
         self._constant_curvature: Curvature | None = None
 
     @property

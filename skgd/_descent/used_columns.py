@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.blocks import Array, csr_view
+from .._data.blocks import Array, select_columns
 from .._data.table import Table
 from .fitting import Outcome
 from .lesson import Memory
@@ -38,11 +38,8 @@ class UsedColumns:
     def narrow(
         self, table: Table, memory: Memory, params: Array | None
     ) -> tuple[Table, Memory, Array | None]:
-        X, position = table.X, np.empty(self.width, table.X.indices.dtype)
-        position[self.columns] = np.arange(len(self.columns))
-        X = csr_view(X.data, position[X.indices], X.indptr, len(self.columns))
         return (
-            Table(X, table.y, table.weight, table.precision),
+            Table(select_columns(table.X, self.columns), table.y, table.weight, table.precision),
             _by_column(memory, self._narrowed),
             None if params is None else self._narrowed(params),
         )

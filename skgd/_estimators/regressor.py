@@ -291,7 +291,7 @@ class GDRegressor(CallbackSupportMixin, LinearDescent):
                 raise ValueError(
                     f"y has {table.y.shape[1]} targets, but earlier had {len(params)}."
                 )
-            outcomes, memory = learn(table, settings, memory, params)
+            outcomes, memory = learn(table, memory, params, settings)
             self._adopt(fitted_attributes(outcomes, flat) | {"_memory": memory})
         return self
 
