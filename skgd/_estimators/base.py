@@ -19,7 +19,6 @@ from .._solvers.problem import Problem, prepare
 from .._solvers.settings import Settings
 from .parameters import (
     AUTO,
-    BELOW_ONE,
     COUNT,
     FLAG,
     FRACTION,
@@ -35,13 +34,14 @@ from .parameters import (
     read_strengths,
     rules_of,
 )
+from .steps import Steps
 from .stored import FORMAT_VERSION, migrated
 
 _TOL, _SLOW_TOL = 1e-6, 1e-4  # the second for descents that gain digits only slowly
 
 
 @dataclass(eq=False, repr=False)
-class LinearModel(BaseEstimator, ABC):
+class LinearModel(Steps, BaseEstimator, ABC):
     """A linear model, with every parameter of its descent but the loss and the learning rate."""
 
     solver: str = parameter("auto", one_of("auto", "batch", "minibatch", "stochastic"))
@@ -55,10 +55,6 @@ class LinearModel(BaseEstimator, ABC):
     scale_penalty: bool | str = parameter("auto", AUTO | FLAG)
     positive: bool = parameter(False, FLAG)
     fit_intercept: bool = parameter(True, FLAG)
-    standardize: bool = parameter(True, FLAG)
-    momentum: float = parameter(0.0, BELOW_ONE)
-    schedule: str = parameter("auto", one_of("auto", "constant", "invscaling", "adaptive"))
-    power_t: float = parameter(0.25, NOT_NEGATIVE)
     average: bool = parameter(False, FLAG)
     init: str = parameter("zeros", one_of("zeros", "random"))
     half_life: float | None = parameter(None, NONE | POSITIVE)
@@ -68,7 +64,6 @@ class LinearModel(BaseEstimator, ABC):
     shuffle: bool = parameter(True, FLAG)
     warm_start: bool = parameter(False, FLAG)
     random_state: int | np.random.RandomState | None = parameter(None, NONE | WHOLE | RANDOM_STATE)
-    store_path: bool = parameter(False, FLAG)
     verbose: int = parameter(0, WHOLE | FLAG)
 
     @property
@@ -94,9 +89,11 @@ class LinearModel(BaseEstimator, ABC):
             return self.solver
         return "batch" if self.batch_size is None else "minibatch"
 
-    def _settings(self, textbook: bool, rows: Source) -> Settings:
+    def _settings(self, has_rate: bool, rows: Source) -> Settings:
         """Check the parameters, also against the columns, and resolve those that say "auto"."""
         check_parameters(vars(self), rules_of(type(self)))
+        steps = self._step_settings(has_rate)
+        textbook = steps["textbook"]
         (loss, epsilon), solver, tol = self._loss(), self._solver(), self.tol
         if isinstance(tol, str):
             slow = not loss.smooth or (solver != "batch" and textbook)
@@ -113,7 +110,7 @@ class LinearModel(BaseEstimator, ABC):
             "penalty": Penalty.of(l1, l2, self.positive),
             "choose_l2": choose_l2,
             "unitless": (False, choose_l2) if isinstance(asked, str) else (asked, asked),
-            "textbook": textbook,
+            **steps,
             "solver": solver,
             "tol": tol and float(tol),
             "batch_size": int(self.batch_size)
