@@ -2,6 +2,7 @@
 
 import argparse
 
+import frames
 import harness
 import in_memory
 import large_data
@@ -10,7 +11,7 @@ import start_up
 from inputs import Inputs
 
 if __name__ == "__main__":
-    modules = (in_memory, penalties, large_data, start_up)
+    modules = (in_memory, penalties, frames, large_data, start_up)
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(groups)}")

@@ -97,11 +97,11 @@ def census_of(sparse: bool, few: bool, block: Block) -> Census:
     low, high, squares = np.zeros(d), np.ones(d), np.zeros(d)
     if sparse:
         squares = X.map(np.square).rmatvec(np.full(n, 1 / n))
-    else:
-        first = X[:_PROBE].values
-        maybe = np.flatnonzero(((first == first.min(0)) | (first == first.max(0))).all(axis=0))
-        values, low, high = X.columns(maybe).values, low - np.inf, high + np.inf
-        low[maybe], high[maybe] = values.min(axis=0), values.max(axis=0)
+    places, values = X.dense_part()
+    first = values[:_PROBE]
+    maybe = np.flatnonzero(((first == first.min(0)) | (first == first.max(0))).all(axis=0))
+    values, low[places], high[places] = Matrix(values).columns(maybe).values, -np.inf, np.inf
+    low[places[maybe]], high[places[maybe]] = values.min(axis=0), values.max(axis=0)
     keys = np.empty(0, complex)
     if few:
         keys = X.as_float().fingerprints() + 1j * Matrix(block.y).fingerprints()

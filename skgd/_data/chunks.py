@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .encoding import Encoding
 from .source import Block, Source
 from .table import Table
 
@@ -27,11 +28,20 @@ class Chunked(Source):
     """Rows that come in numbered chunks, any of which may turn out to be empty."""
 
     share: Share | None = None
+    inputs: list[str]  # the names of the columns that were chosen as features
 
     def split(self, fraction: float, seed: int) -> tuple[Source, Source]:
         training, held_out = copy.copy(self), copy.copy(self)
         training.share, held_out.share = Share(fraction, seed, False), Share(fraction, seed, True)
         return training, held_out
+
+    def _encode_as(self, encoding: Encoding) -> None:
+        self.encoding, self.names, self.precision = (
+            encoding,
+            encoding.lazy_names,
+            encoding.precision,
+        )
+        self.n_features, self.sparse = int(encoding.starts[-1]), bool(encoding.groups)
 
 
 def choose_features(

@@ -18,11 +18,13 @@ from .chunks import (
     require_rows,
     rows_that_count,
 )
-from .inputs import is_dask, read_table, require_same_length
+from .encoding import Rules
+from .inputs import Reading, is_dask, read_table, read_weights, require_same_length
 from .matrix import Array
 from .pairing import WAY_OUT, compare_indexes, has_index, origin, require_same_order
 from .schema import array_precision, as_numbers, column_names, frame_precision, is_frame
 from .source import Block, add
+from .survey import merge_surveys
 
 _FAN_IN = 8  # results that one task merges: few rounds, yet little to hold at once
 # Dask merges small Parquet partitions by how many columns are read, so that selections from one
@@ -33,8 +35,11 @@ _KEEP_PARTITIONS = {"optimization.tune.active": False}
 class Cluster(Chunked):
     """Features, targets and weights as Dask collections; `y` and `weight` may be local too."""
 
-    def __init__(self, X: Any, y: Any, weight: Any) -> None:
-        self.precision, self.n_features = lazy_precision(X), X.shape[1]
+    def __init__(self, X: Any, y: Any, weight: Any, reading: Reading = None) -> None:
+        if isinstance(reading, Rules) and not reading.apply_to(X._meta):
+            reading = None
+        if not reading or X.ndim != 2:
+            self.precision, self.n_features = lazy_precision(X), X.shape[1]
         self.names = column_names(X._meta) if is_frame(X._meta) else None
         parts = [X, _sliceable(y, "y")]
         if not parts[1].ndim:
@@ -47,16 +52,28 @@ class Cluster(Chunked):
         self.needs_proof = [first.may_differ(other) for other in others]
         chunks = _partitions(parts, optimize=not any(each.shuffles for each in origins))
         self.chunks = [chunk if per_row else (*chunk, weight) for chunk in chunks]
+        if isinstance(reading, Rules):
+            reading = reading.encoding(self._tree(partial(_survey, reading), merge_surveys))
+        if reading:
+            self._encode_as(reading)
 
     @classmethod
     def from_frame(
-        cls, frame: Any, features: list[str] | None, targets: list[str], weight: str | None
+        cls,
+        frame: Any,
+        features: list[str] | None,
+        targets: list[str],
+        weight: str | None,
+        reading: Reading = None,
     ) -> Cluster:
         """The named columns of one Dask frame."""
         if not is_frame(getattr(frame, "_meta", None)):
             raise TypeError(f"Expected a Dask DataFrame; got {type(frame).__name__}. Use fit.")
         features = choose_features(list(frame.columns), features, targets, weight)
-        return cls(frame[features], frame[targets], None if weight is None else frame[weight])
+        weights = None if weight is None else frame[weight]
+        rows = cls(frame[features], frame[targets], weights, reading)
+        rows.inputs = features
+        return rows
 
     def require_sequence(self, solver: str) -> None:
         raise ValueError(
@@ -65,10 +82,14 @@ class Cluster(Chunked):
         )
 
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
-        read = partial(_reduce_partition, function, merge, self.share, self.needs_proof)
-        leaf = dask.delayed(read, name="skgd-rows")
+        return self._tree(partial(_reduce_rows, function, merge, self.share), merge)
+
+    def _tree[T](self, of_partition: Callable[..., T | None], merge: Callable[[T, T], T]) -> T:
+        leaf = dask.delayed(partial(_paired, of_partition, self.needs_proof), name="skgd-rows")
         branch = dask.delayed(partial(_merge_partitions, merge), name="skgd-merge")
-        level = [leaf(number, *chunk) for number, chunk in enumerate(self.chunks)]
+        # As a task of its own, a large encoding travels to each worker only once.
+        encoding = self.encoding and dask.delayed(self.encoding, traverse=False)
+        level = [leaf(encoding, number, *chunk) for number, chunk in enumerate(self.chunks)]
         while len(level) > 1:
             level = [branch(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         result, comparisons = level[0].compute()
@@ -166,23 +187,39 @@ def _join(pieces: list[Any], spans: list[slice]) -> Any:
     return np.concatenate([as_numbers(p[span], "y") for p, span in zip(pieces, spans, strict=True)])
 
 
-def _reduce_partition[T](
+def _reduce_rows[T](
     function: Callable[[Block], T],
     merge: Callable[[T, T], T],
     share: Share | None,
+    encoding: Reading,
+    number: int,
+    *chunk: Any,
+) -> T | None:
+    X, y, weight = chunk
+    table = rows_that_count(read_table(X, y, weight, encoding)[0], number, share)
+    return reduce_chunk(table, function, merge)
+
+
+def _survey(rules: Rules, encoding: None, number: int, X: Any, y: Any, weight: Any) -> Any:
+    return rules.survey(X, read_weights(weight, X.shape[0]))
+
+
+def _paired[T](
+    function: Callable[..., T | None],
     needs_proof: list[bool],
+    encoding: Reading,
     number: int,
     X: Any,
     *others: Any,
 ) -> tuple[T | None, Array]:
+    """One partition's result, and the comparisons of its indexes."""
     paired = list(zip(others, needs_proof, strict=False))  # leaves out a weight that is a scalar
     hint = f" Those are one partition's: all must be cut at the same rows, in one order. {WAY_OUT}"
     require_same_length([X.shape[0], *(other.shape[0] for other, _ in paired)], hint)
     if not X.shape[0]:
         return None, np.zeros((len(paired), 2), np.uint64)
     comparisons = np.array([compare_indexes(number, X, *pair) for pair in paired])
-    table = rows_that_count(read_table(X, *others)[0], number, share)
-    return reduce_chunk(table, function, merge), comparisons
+    return function(encoding, number, X, *others), comparisons
 
 
 def _merge_partitions[T](

@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .matrix import Array
+from .encoding import Encoding, Rules, as_columns
+from .matrix import EPS, Array
 from .moments import require_finite
-from .schema import as_numbers, column_names, is_frame, read_features
+from .schema import Features, as_numbers, column_names, is_frame, read_features
 from .source import Source
 from .table import Table
+
+# The rules to find an encoding by, an encoding to keep to, or None if X has to hold numbers.
+type Reading = Rules | Encoding | None
 
 
 def is_dask(data: Any) -> bool:
@@ -17,19 +21,29 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def read_rows(X: Any, y: Any, sample_weight: Any) -> tuple[Source, bool]:
+def is_dataset(data: Any) -> bool:
+    """Whether this comes from Hugging Face's `datasets`."""
+    return type(data).__module__.startswith("datasets.")
+
+
+def read_rows(X: Any, y: Any, sample_weight: Any, reading: Reading = None) -> tuple[Source, bool]:
     """The rows that carry weight, and whether y was one-dimensional."""
     if not is_dask(X):
-        table, flat = read_table(X, y, sample_weight)
+        table, flat = read_table(X, y, sample_weight, reading)
         return require_weight(table.without_weightless()), flat
     from .cluster import Cluster
 
     _require_target(y)
-    return Cluster(X, y, sample_weight), len(np.shape(y)) == 1
+    return Cluster(X, y, sample_weight, reading), len(np.shape(y)) == 1
 
 
 def read_dataset(
-    dataset: Any, target: Any, features: Any, weight: str | None, verbose: bool
+    dataset: Any,
+    target: Any,
+    features: Any,
+    weight: str | None,
+    verbose: bool,
+    reading: Reading = None,
 ) -> Source:
     """The named columns of a Dask frame or a Hugging Face dataset."""
     targets = [target] if isinstance(target, str) else list(target)
@@ -38,7 +52,7 @@ def read_dataset(
     if is_dask(dataset):
         from .cluster import Cluster
 
-        return Cluster.from_frame(dataset, features, targets, weight)
+        return Cluster.from_frame(dataset, features, targets, weight, reading)
     try:
         from .stream import Stream
     except ModuleNotFoundError as error:
@@ -46,10 +60,10 @@ def read_dataset(
             f"fit_dataset needs {error.name} for anything but a Dask frame. In a clone of skgd, "
             'run: pip install ".[datasets]". For data in memory, use fit.'
         ) from error
-    return Stream(dataset, features, targets, weight, verbose)
+    return Stream(dataset, features, targets, weight, verbose, reading)
 
 
-def read_table(X: Any, y: Any, sample_weight: Any) -> tuple[Table, bool]:
+def read_table(X: Any, y: Any, sample_weight: Any, reading: Reading = None) -> tuple[Table, bool]:
     """All the rows, which must be in memory, and whether y was one-dimensional."""
     _require_target(y)
     if is_dask(X) or is_dask(y) or is_dask(sample_weight):
@@ -57,8 +71,11 @@ def read_table(X: Any, y: Any, sample_weight: Any) -> tuple[Table, bool]:
             "Dask collections are not collected into memory. They work in fit, predict and score, "
             "where X is one too; partial_fit needs local rows."
         )
-    values, precision, names = read_features(X)
-    n_rows, targets = values.shape[0], as_numbers(y, "y")
+    if is_dataset(X):
+        raise TypeError("X is a dataset. Use fit_dataset, with the name of the target's column.")
+    is_raw = reading.apply_to(X) if isinstance(reading, Rules) else reading is not None
+    features = Features(as_columns(X), EPS) if is_raw else read_features(X)
+    n_rows, targets = features.values.shape[0], as_numbers(y, "y")
     if targets.ndim not in (1, 2) or not targets.size:
         raise ValueError(
             f"y must have one dimension, or a column for each target; got {targets.shape}."
@@ -66,8 +83,16 @@ def read_table(X: Any, y: Any, sample_weight: Any) -> tuple[Table, bool]:
     require_same_length([n_rows, len(targets)])
     columns = targets.reshape(n_rows, -1)
     require_finite(columns, "y", _names(y))
-    weight = _weights(sample_weight, n_rows)
-    return Table(values, columns, weight, precision, names), targets.ndim == 1
+    weight = read_weights(sample_weight, n_rows)
+    encoding: Any = reading if is_raw else None
+    if isinstance(encoding, Rules):
+        if weight is not None and not weight.any():  # such rows have nothing to tell
+            return Table(np.empty((n_rows, 1)), columns, weight), targets.ndim == 1
+        encoding, features = encoding.fit(features.values, weight)
+    elif encoding:
+        features = encoding.read(features.values)
+    values, precision, names = features
+    return Table(values, columns, weight, precision, names, encoding), targets.ndim == 1
 
 
 def check_columns(model: Any, X: Any, reset: bool) -> None:
@@ -85,7 +110,7 @@ def check_columns(model: Any, X: Any, reset: bool) -> None:
     elif type(X) is np.ndarray or (names and str not in set(map(type, names))):
         if reset:
             model.n_features_in_ = X.shape[1]
-        if X.shape[1] == model.n_features_in_:
+        if X.shape[1:] == (model.n_features_in_,):
             return
     validate_data(model, X, reset=reset, skip_check_array=True)
 
@@ -116,7 +141,8 @@ def _names(values: Any) -> list[Any] | None:
     return None if getattr(values, "name", None) in (None, "") else [values.name]
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Array | None:
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """A weight for each row, if any were given."""
     if sample_weight is None:
         return None
     weight, names = as_numbers(sample_weight, "sample_weight"), _names(sample_weight)

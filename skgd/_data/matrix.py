@@ -1,6 +1,6 @@
 """The features of some rows, dense or sparse, behind one set of operations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,12 @@ class Matrix:
         gather = not isinstance(rows, slice) and isinstance(X, np.ndarray) and X.flags.c_contiguous
         return Matrix(X.take(rows, 0) if gather else X[rows])
 
+    @classmethod
+    def stack(cls, parts: Sequence[Any]) -> Matrix:
+        """The rows of some matrices of this class, in the order to gather rows from."""
+        stacked = np.empty((sum(part.shape[0] for part in parts), parts[0].shape[1]))
+        return Matrix(np.concatenate([part.values for part in parts], out=stacked))
+
     @property
     def size(self) -> int:
         """How many values are stored."""
@@ -51,6 +57,10 @@ class Matrix:
         """A copy of some columns."""
         X = self.values
         return Matrix(X.take(columns, axis=1) if X.flags.c_contiguous else X[:, columns])
+
+    def dense_part(self) -> tuple[Array, Array]:
+        """The positions of the columns that are held as plain numbers, and their values."""
+        return np.arange(self.shape[1]), self.values
 
     def shifted(self, origin: Array) -> Matrix:
         """X - origin."""
@@ -122,6 +132,16 @@ class SparseMatrix(Matrix):
 
     def columns(self, columns: Array) -> Matrix:
         return SparseMatrix(self.values[:, columns])
+
+    def dense_part(self) -> tuple[Array, Array]:
+        return np.zeros(0, int), np.zeros((self.shape[0], 0))
+
+    def weighted_gram(self, weight: Array | None) -> csr_array:
+        """X' diag(weight) X."""
+        X = weighted = self.values
+        if weight is not None:
+            weighted = self.map(lambda data: data * np.repeat(weight, np.diff(X.indptr))).values
+        return weighted.T.tocsr() @ X
 
     def shifted(self, origin: Array) -> Matrix:
         """X - origin, which fills up the columns whose origin is not 0."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .coded import CodedMatrix, level_groups
 from .matrix import Array, Matrix, SparseMatrix, reciprocal
 from .source import Block, Source
 
@@ -19,6 +20,11 @@ _TINY, _HUGE = 1e-125, 1e125  # magnitudes whose squares can be summed well with
 _SUBNORMAL = 1e-290  # below this, a standard deviation has no usable reciprocal
 _NARROW = 16  # columns, up to which NumPy is slow along a row
 _CACHED_VALUES = 150_000  # that stay in the cache from one product to the next
+
+GAP_ADVICE = (
+    "Drop those rows, or pass missing='indicator' to give a dense column's gaps its mean and a "
+    "coefficient of their own."
+)
 
 
 class Moments(NamedTuple):
@@ -101,7 +107,8 @@ def require_finite(values: Array, name: str, columns: Sequence[str] | None = Non
     first = tuple(np.argwhere(~np.isfinite(values))[0])
     kind = "NaN" if np.isnan(values[first]) else "infinity"
     where = "" if columns is None else f" in column '{columns[first[-1]]}'"
-    raise ValueError(f"Input {name} contains {kind}{where}. Drop those rows or impute the values.")
+    advice = GAP_ADVICE if (name, kind) == ("X", "NaN") else "Drop those rows or impute the values."
+    raise ValueError(f"Input {name} contains {kind}{where}. {advice}")
 
 
 def _measure(rows: Source, of_block: Any) -> tuple[Moments, Any]:
@@ -161,6 +168,8 @@ def _std(mean_square: Array, mean: Array) -> Array:
 
 def cross_moments(block: Block) -> Moments:
     """One block's moments, with a covariance."""
+    if isinstance(block.X, CodedMatrix):
+        return _coded_cross_moments(block, block.X)
     if isinstance(block.X, SparseMatrix):
         return _sparse_cross_moments(block)
     X, y, weight = block.X.values, block.y, block.weight
@@ -225,9 +234,38 @@ def _sparse_cross_moments(block: Block) -> Moments:
     (_, share), d = _shares(block), block.X.shape[1]
     moments = _column_moments(block)
     mean, std = moments.mean, moments.std
-    X = block.X.as_float().shifted(np.where(is_far(mean, std), mean, 0)[:d])
+    X: Any = block.X.as_float().shifted(np.where(is_far(mean, std), mean, 0)[:d])
     y = block.y - mean[d:]
-    weighted = X.map(lambda data: data * np.repeat(share, np.diff(X.values.indptr)))
-    sums = np.hstack([(weighted.values.T @ X.values).toarray(), weighted.rmatvec(y)])
+    sums = np.hstack([X.weighted_gram(share).toarray(), X.rmatvec(share[:, None] * y)])
     rest = np.append(X.rmatvec(share), share @ y)
     return moments._replace(covariance=sums - np.multiply.outer(rest[:d], rest))
+
+
+def _coded_cross_moments(block: Block, X: CodedMatrix) -> Moments:
+    """Levels meet each other in tables of counts, and the numbers in sums by level."""
+    (total, share), d, (places, numbers) = _shares(block), X.shape[1], X.dense_part()
+    dense = cross_moments(Block(Matrix(numbers), block.y, block.weight))
+    places, p = np.append(places, d + np.arange(block.y.shape[1])), len(places)
+    values = np.empty((len(share), 1 + len(places)))
+    values[:, 0], values[:, 1 : 1 + p], values[:, 1 + p :] = 1, numbers, block.y
+    values -= np.append(0, dense.mean)
+    sums, pairs = X.level_sums(block.weigh(values), block.weight)
+
+    mean, groups = sums[:, 0] / total, level_groups(X.starts)
+    covariance = np.zeros((d, d + block.y.shape[1]))
+    covariance[:, :d] = (pairs + pairs.T) / total - np.outer(mean, mean) + np.diag(mean)
+    # What rounding has left of the numbers' means is taken out too.
+    rest = sums[groups[0], 1:].sum(axis=0) / total
+    covariance[:, places] = sums[:, 1:] / total - np.outer(mean, rest)
+    covariance[places[:p], :d] = covariance[:, places[:p]].T
+    covariance[np.ix_(places[:p], places)] = dense.covariance
+    # A level that nearly every row has would lose its digits, but it is 1 less all the others.
+    for group in groups:
+        commonest = group.start + mean[group].argmax()
+        for view in (covariance, covariance.T):
+            view[commonest] = 0
+            view[commonest] = -view[group].sum(axis=0)
+    mean, std = np.append(mean, dense.mean[p:]), np.append(covariance.diagonal(), dense.std[p:])
+    std[:d] = np.sqrt(np.maximum(std[:d], 0))
+    mean[places] = dense.mean
+    return Moments(total, len(share), mean, std, covariance)

@@ -1,39 +1,67 @@
 """X @ coef + intercept, wherever X lives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .inputs import check_columns, is_dask, read_rows
+from .encoding import Encoding, as_columns
+from .inputs import check_columns, is_dask, is_dataset, read_dataset, read_rows
 from .matrix import Array, Matrix
 from .moments import column_moments, require_finite
 from .schema import Features, is_frame, is_single, read_features
-from .source import Block
+from .source import Block, Source
 from .table import SMALL, Table
 
 
+class Predictor(NamedTuple):
+    """A fitted model's parameters, and how to read the rows for them."""
+
+    coef: Array
+    intercept: Any
+    encoding: Encoding | None
+
+    def __call__(self, X: Any) -> Array:
+        features = self.encoding.read(X) if self.encoding else read_features(X)
+        return _predict_locally(features, self.coef, self.intercept)
+
+
 def predict(model: Any, X: Any) -> Any:
-    """A fitted linear model's predictions, which are lazy if X is."""
+    """A fitted linear model's predictions, which are lazy if X is a Dask collection."""
+    predictor = model._predictor()
     if is_dask(X):
         check_columns(model, X, reset=False)
-        return _predict_lazily(X, model.coef_, model.intercept_)
-    if is_frame(X):  # wrong names are the likelier cause of wrong contents
+        return _predict_lazily(X, predictor)
+    if is_dataset(X):
+        rows: Any = read_dataset(X, [], _names(model), None, False, predictor.encoding)
+        return np.concatenate([predictor(batch) for batch in rows.features()])
+    if is_frame(X) or predictor.encoding:  # wrong names are the likelier cause of wrong contents
+        X = as_columns(X)
         check_columns(model, X, reset=False)
-        features = read_features(X)
-    else:
-        features = read_features(X)
-        check_columns(model, features.values, reset=False)
-    return _predict_locally(features, model.coef_, model.intercept_)
+        return predictor(X)
+    features = read_features(X)
+    check_columns(model, features.values, reset=False)
+    return _predict_locally(features, predictor.coef, predictor.intercept)
 
 
 def r_squared(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """A fitted linear model's R squared, computed where X lives."""
+    predictor = model._predictor()
+    is_named = isinstance(y, str) or (isinstance(y, list) and all(isinstance(v, str) for v in y))
+    if is_named and (is_dask(X) or is_dataset(X)):
+        rows = read_dataset(X, y, _names(model), sample_weight, False, predictor.encoding)
+        return _score_in_a_pass(rows, predictor)
     if is_dask(X):
         check_columns(model, X, reset=False)
-        return _score_lazily(X, y, sample_weight, model.coef_, model.intercept_)
+        return _score_in_a_pass(read_rows(X, y, sample_weight, predictor.encoding)[0], predictor)
     from sklearn.metrics import r2_score
 
     return r2_score(y, model.predict(X), sample_weight=sample_weight)
+
+
+def _names(model: Any) -> list[str]:
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError("The model was fitted without column names, so it cannot choose columns.")
+    return model.feature_names_in_.tolist()
 
 
 def _predict_locally(features: Features, coef: Array, intercept: Any) -> Array:
@@ -55,22 +83,22 @@ def _predict_locally(features: Features, coef: Array, intercept: Any) -> Array:
         return Table(X, no_targets).collect(of_block)
 
 
-def _predict_lazily(X: Any, coef: Array, intercept: Any) -> Any:
+def _predict_lazily(X: Any, predictor: Predictor) -> Any:
     from .cluster import lazy_precision, map_rows
 
-    empty = np.empty((0, *coef.shape[:-1]), np.float32 if is_single(lazy_precision(X)) else float)
+    single = not predictor.encoding and is_single(lazy_precision(X))
+    empty = np.empty((0, *predictor.coef.shape[:-1]), np.float32 if single else float)
 
     def of_chunk(chunk: Any) -> Array:
         if not chunk.shape[0]:
             return empty
-        prediction = _predict_locally(read_features(chunk), coef, intercept)
-        return prediction.astype(empty.dtype, copy=False)
+        return predictor(chunk).astype(empty.dtype, copy=False)
 
     return map_rows(X, of_chunk, empty)
 
 
-def _score_lazily(X: Any, y: Any, sample_weight: Any, coef: Array, intercept: Any) -> float:
-    rows, coef = read_rows(X, y, sample_weight)[0], np.atleast_2d(coef)
+def _score_in_a_pass(rows: Source, predictor: Predictor) -> float:
+    coef, intercept = np.atleast_2d(predictor.coef), predictor.intercept
 
     def residuals_as_features(block: Block) -> Block:
         if block.y.shape[1] != len(coef):

@@ -2,7 +2,7 @@
 
 With Z the standardised X and t one standardised target, the root's columns satisfy
 [R, r]'[R, r] = [Z, t]'[Z, t] / n. Each target has a column, and their products with each other
-are not kept. R is upper triangular unless it has fewer rows than columns.
+are not kept. R is upper triangular unless it has fewer rows than columns, or X has levels.
 
 R is the Cholesky factor of the correlations. Where squaring has cost too many digits, a second
 pass corrects it, as in CholeskyQR2 (Fukaya, Nakatsukasa, Yanagisawa and Yamamoto, 2014). Two
@@ -14,6 +14,7 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .coded import null_projection
 from .matrix import Array, reciprocal
 from .moments import Moments, column_norms, correlate, merge, require_finite
 from .source import Block, Source, add
@@ -30,16 +31,18 @@ _ROWS_PER_PROJECTION = 2**14  # a sparse block can have very many rows, and its 
 def with_root(rows: Source) -> Moments:
     """The moments and a root, in one pass, or two if some columns are nearly dependent."""
     d = rows.n_features
-    if isinstance(rows, Table) and not rows.sparse and rows.n_rows <= d:
+    if isinstance(rows, Table) and rows.n_rows <= d and (rows.groups or not rows.sparse):
         return _own_root(rows)
     moments, correlation = correlate(rows)
     np.fill_diagonal(correlation, 1)
-    factor, failed = lapack.dpotrf(correlation[:, :d])
+    null = null_projection(correlation[:, :d], moments.std[:d], rows.groups)
+    factor, failed = lapack.dpotrf(correlation[:, :d] + (0 if null is None else null))
     if not failed and least_eigenvalue(factor) >= SAFE_EIGENVALUE:
         explained = lapack.dtrtrs(factor, correlation[:, d:], trans=1)[0]
         coef = lapack.dtrtrs(factor, explained)[0]
         residual = 1 - (explained**2).sum(axis=0)
         if (residual >= _SAFE_RESIDUAL * (1 + (coef**2).sum(axis=0))).all():
+            factor = factor if null is None else factor - factor @ null
             root = np.zeros((d + 1, correlation.shape[1]))
             root[:d, :d], root[:d, d:], root[d, d:] = factor, explained, np.sqrt(residual)
             return moments._replace(root=root * (moments.std > 0))
@@ -77,9 +80,9 @@ def least_eigenvalue(cholesky: Array) -> float:
 def _own_root(table: Table) -> Moments:
     """With fewer rows than columns, the standardised rows are the smallest root."""
     X, y, weight = table.block()
-    require_finite(X.values, "X", table.names)
+    require_finite(values := X.toarray(), "X", table.names)
     columns = np.empty((len(y), X.shape[1] + y.shape[1]))  # in C order, for `dger` to overwrite
-    np.concatenate([X.values, y], axis=1, out=columns)
+    np.concatenate([values, y], axis=1, out=columns)
     weight = np.ones(len(columns)) if weight is None else weight
     total, heaviest = weight.sum(), weight.argmax()
     if len(columns) == 1:

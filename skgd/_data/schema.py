@@ -1,4 +1,4 @@
-"""Which values count as numbers, and how precise they are. Every source goes by these rules.
+"""Tables of numbers: which values count, and how precise they are. See `encoding` for the rest.
 
 A null becomes NaN. X is not searched for NaN here: the first pass over it finds any for free.
 """
@@ -32,7 +32,7 @@ class Features(NamedTuple):
 
     values: Any
     precision: Any
-    names: list[Any] | None = None
+    names: Any = None
 
 
 class Frame:
@@ -98,9 +98,10 @@ def as_numbers(values: Any, name: str) -> Array:
     if kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if kind in "SUT" or (kind == "O" and {str, bytes} & set(map(type, values.flat))):
-        raise _not_numbers(name, "text")
+        texts = (each for each in values.ravel().tolist() if isinstance(each, str | bytes))
+        raise not_numbers(name, "text", next(texts, None))
     if kind not in "fiubO":
-        raise _not_numbers(name, values.dtype)
+        raise not_numbers(name, values.dtype)
     try:
         return values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -123,16 +124,30 @@ def is_single(precision: Any) -> bool:
     return single if isinstance(single, bool) else single.all()
 
 
-def categories_error(name: Any) -> ValueError:
-    """The refusal of a categorical feature."""
+def is_numeric_frame(frame: Any) -> bool:
+    """Whether the dtypes alone show that every column holds numbers."""
+    return all(map(_is_numeric, _dtypes(frame)[1].values()))
+
+
+def not_numbers(name: str, kind: Any, example: Any = None) -> ValueError:
+    """The refusal of a column."""
+    shown = "" if example is None else f", such as {example!r}"
     return ValueError(
-        f"Input column '{name}' holds categories, not numbers. One-hot encode it, or cast it to a "
-        "numeric type if its levels are quantities."
+        f"Input {name} holds {kind}{shown}, where numbers are needed. Convert it, or leave it out."
     )
 
 
-def _not_numbers(name: str, kind: Any) -> ValueError:
-    return ValueError(f"Input {name} holds {kind}, not numbers. Encode it, or leave it out.")
+def _is_numeric(kind: Any) -> bool:
+    return kind.is_numeric() or kind == nw.Boolean
+
+
+def _dtypes(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
+    """Each column's dtype, and what each distinct one is in narwhals."""
+    if is_pandas_dataframe(frame):
+        dtypes = frame.dtypes.tolist()
+        return dtypes, {dtype: _from_pandas(dtype) for dtype in set(dtypes)}
+    dtypes = nw.from_native(frame, eager_only=True).schema.dtypes()
+    return dtypes, {dtype: dtype for dtype in set(dtypes)}
 
 
 def _check_dtypes(frame: Any, features: bool) -> tuple[Array, set[Any]]:
@@ -140,20 +155,16 @@ def _check_dtypes(frame: Any, features: bool) -> tuple[Array, set[Any]]:
 
     Categories are refused as `features`, where levels that are numbers may be mere labels.
     """
-    if pandas := is_pandas_dataframe(frame):
-        dtypes = frame.dtypes.tolist()
-    else:
-        frame = nw.from_native(frame, eager_only=True)
-        dtypes = frame.schema.dtypes()
-    kinds = {dtype: _from_pandas(dtype) if pandas else dtype for dtype in set(dtypes)}
-    doubtful = {dtype for dtype, k in kinds.items() if not (k.is_numeric() or k == nw.Boolean)}
+    (dtypes, kinds), pandas = _dtypes(frame), is_pandas_dataframe(frame)
+    doubtful = {dtype for dtype, kind in kinds.items() if not _is_numeric(kind)}
     for position in (i for i, dtype in enumerate(dtypes) if doubtful and dtype in doubtful):
-        kind, name = kinds[dtypes[position]], f"column '{frame.columns[position]}'"
-        if features and kind in (nw.Categorical, nw.Enum):
-            raise categories_error(frame.columns[position])
-        if kind not in (nw.Object, nw.Unknown, nw.Categorical, nw.Enum):
-            raise _not_numbers(name, "text" if kind == nw.String else type(kind).__name__.lower())
-        as_numbers(np.asarray((frame.iloc if pandas else frame)[:, position]), name)
+        kind, name = kinds[dtypes[position]], f"column '{column_names(frame)[position]}'"
+        values = np.asarray((frame.iloc if pandas else nw.from_native(frame))[:, position])
+        is_category = kind in (nw.Categorical, nw.Enum)
+        if features if is_category else kind not in (nw.Object, nw.Unknown, nw.String):
+            found = "categories" if is_category else type(kind).__name__.lower()
+            raise not_numbers(name, found, str(values[0]) if len(values) else None)
+        as_numbers(values, name)
     eps = {dtype: _EPS32 if k.is_float() and k != nw.Float64 else EPS for dtype, k in kinds.items()}
     return np.array([eps[dtype] for dtype in dtypes]), set(kinds)
 

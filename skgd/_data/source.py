@@ -60,6 +60,8 @@ class Source(ABC):
         The relative rounding error of the dtype that each column came in.
     names : sequence of str, or None
         The features' names, for error messages.
+    encoding : Encoding or None
+        How the features came from the input's columns, unless those were the features.
     """
 
     n_features: int
@@ -68,6 +70,12 @@ class Source(ABC):
     sparse: bool = False
     precision: Any = EPS
     names: Any = None
+    encoding: Any = None
+
+    @property
+    def groups(self) -> list[slice]:
+        """The columns of each full set of levels, whose indicators add up to 1 in every row."""
+        return self.encoding.groups if self.encoding else []
 
     @abstractmethod
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
@@ -127,7 +135,7 @@ class Source(ABC):
         """These rows with only some features, which may be copied if they are to be read often."""
         narrow = self.map(lambda block: block._replace(X=block.X.columns(columns)))
         narrow.n_features, narrow.precision = len(columns), self._precision_of(columns)
-        narrow.names = None
+        narrow.names = narrow.encoding = None
         return narrow
 
     def shift(self, origin: Array) -> Source:
@@ -136,7 +144,12 @@ class Source(ABC):
 
     def affordable_center(self, mean: Array, inverse_scale: Array) -> Array:
         """The means that can be taken from single rows without filling up sparse columns."""
-        return mean * (abs(mean) * inverse_scale > _NEARLY_FULL) if self.sparse else mean
+        if not self.groups:
+            return mean * (abs(mean) * inverse_scale > _NEARLY_FULL) if self.sparse else mean
+        center = mean.copy()
+        for group in self.groups:
+            center[group] *= abs(mean[group]) * inverse_scale[group] > _NEARLY_FULL
+        return center
 
     def for_row_steps(self, center: Array) -> tuple[Source, Array]:
         """Rows on which a step costs only their stored values, and what is left of `center`."""
@@ -165,6 +178,7 @@ class Mapped(Source):
         self.n_features, self.n_rows = source.n_features, source.n_rows
         self.n_targets = source.n_targets
         self.sparse, self.precision, self.names = source.sparse, source.precision, source.names
+        self.encoding = source.encoding
 
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         transform = self.transform  # the function may travel, and must not take `self` along
@@ -192,6 +206,7 @@ class Filtered(Source):
         self.source, self.keep = source, keep
         self.n_features, self.n_targets = source.n_features, source.n_targets
         self.sparse, self.precision, self.names = source.sparse, source.precision, source.names
+        self.encoding = source.encoding
 
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         keep = self.keep

@@ -8,7 +8,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
-from datasets import ClassLabel, Dataset, IterableDataset
+import pyarrow.compute as pc
+from datasets import ClassLabel, Dataset, IterableDataset, LargeList, List
 from tqdm.auto import tqdm
 
 from .chunks import (
@@ -20,16 +21,19 @@ from .chunks import (
     require_rows,
     rows_that_count,
 )
-from .inputs import read_table
+from .encoding import Rules
+from .inputs import Reading, read_table, read_weights
 from .matrix import Array
-from .schema import categories_error, frame_precision
+from .schema import frame_precision
 from .source import Block, Source, add
+from .survey import merge_surveys
 from .table import Table
-from .threads import ahead
+from .threads import ahead, borrow_threads
 
 _VALUES_PER_BATCH = 2**20
 _VALUES_PER_SHUFFLE = 2**22  # how many are mixed in memory for the solvers that take rows in turn
 _ROWS_PER_SLICE = 256
+_UNKNOWN_COLUMNS, _LIST_VALUES = 64, 256  # assumed, until the rows are seen
 
 
 class Stream(Chunked):
@@ -42,6 +46,7 @@ class Stream(Chunked):
         targets: list[str],
         weight: str | None,
         verbose: bool,
+        reading: Reading = None,
     ) -> None:
         if not isinstance(dataset, Dataset | IterableDataset):
             kind = type(dataset).__name__
@@ -57,7 +62,7 @@ class Stream(Chunked):
         require_columns(self.wanted, dataset.column_names or self.wanted)
         self.dataset = _as_arrow(dataset, self.wanted, only=features is not None)
         self.length = len(dataset) if isinstance(dataset, Dataset) else None
-        n_columns = len(self.dataset.column_names or range(64))
+        n_columns = _values_per_row(self.dataset)
         self.batch_rows, self.verbose = max(_VALUES_PER_BATCH // n_columns, 1024), verbose
         self._fingerprint: Array | None = None
 
@@ -65,12 +70,19 @@ class Stream(Chunked):
         batches = self._in_order()
         head: pa.Table = require_rows(next(batches, None))
         self._opened = [chain([head], batches)]
-        self.names = choose_features(head.column_names, features, targets, weight)
-        self.n_features, self.precision = len(self.names), frame_precision(head.select(self.names))
-        declared = dataset.features or {}
-        for name in self.names:
-            if isinstance(declared.get(name), ClassLabel):  # Arrow shows only its codes
-                raise categories_error(name)
+        self.inputs = self.names = choose_features(head.column_names, features, targets, weight)
+        declared = (dataset.features or {}).items()
+        self.labels = {name: each.names for name, each in declared if isinstance(each, ClassLabel)}
+        if isinstance(reading, Rules):
+            reading = self._survey(reading) if reading.apply_to(self._features(head)) else None
+        if reading:
+            self._encode_as(reading)
+        else:
+            self.n_features, self.precision = len(self.names), frame_precision(self._features(head))
+
+    def features(self) -> Iterator[pa.Table]:
+        """The input columns of each batch, in order."""
+        return map(self._features, self._batches(None))
 
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         return require_rows(
@@ -80,7 +92,7 @@ class Stream(Chunked):
     def in_sequence(self, rng: np.random.Generator | None, batch_size: int) -> Iterator[Block]:
         # A dataset with random access is read in short slices from all over, in case it is sorted.
         scatter = rng if self.length is not None and self.share is None else None
-        window = max(_VALUES_PER_SHUFFLE // self.n_features, batch_size)
+        window = max(_VALUES_PER_SHUFFLE // self._stored_per_row(), batch_size)
         waiting: list[Block] = []
         for block in self._pass(Table.block, scatter):
             waiting.append(block)
@@ -105,7 +117,7 @@ class Stream(Chunked):
                 chosen = np.flatnonzero(keys <= limit)
                 kept, keys = [_joined(kept).block(chosen)], keys[chosen]
         sample = _joined(kept)
-        sample.precision = self.precision
+        sample.precision, sample.encoding = self.precision, self.encoding
         return sample
 
     def _pass[T](
@@ -164,19 +176,52 @@ class Stream(Chunked):
                 "features=datasets.Features(...)."
             ) from error
 
-    def _table(self, batch: pa.Table) -> Table:
-        require_columns([*self.names, *self.wanted], batch.column_names)
+    def _survey(self, rules: Rules) -> Any:
+        """Find the encoding, in a pass of its own."""
+
+        def of_batch(batch: pa.Table) -> Any:
+            return rules.survey(
+                self._features(batch), read_weights(self._weight(batch), len(batch))
+            )
+
+        with borrow_threads():
+            columns = merge_chunks(merge_surveys, ahead(of_batch, self._batches(None)))
+        labelled = [
+            each._replace(labels=self.labels.get(each.name)) for each in require_rows(columns)
+        ]
+        return rules.encoding(labelled)
+
+    def _features(self, batch: pa.Table) -> pa.Table:
+        """The input columns, with a ClassLabel's names for the numbers that Arrow shows."""
+        require_columns([*self.inputs, *self.wanted], batch.column_names)
+        features = batch.select(self.inputs)
+        for j, name in enumerate(self.inputs):
+            if name in self.labels:
+                codes = features[j].combine_chunks()
+                codes = pc.if_else(pc.less(codes, 0), None, codes)  # -1 stands for no label
+                named = pa.DictionaryArray.from_arrays(codes, self.labels[name])
+                features = features.set_column(j, name, named)
+        return features
+
+    def _weight(self, batch: pa.Table) -> Any:
         name = self.weight
-        weight = None if name is None else nw.from_native(batch.select([name])).get_column(name)
-        table, _ = read_table(batch.select(self.names), batch.select(self.targets), weight)
+        return None if name is None else nw.from_native(batch.select([name])).get_column(name)
+
+    def _table(self, batch: pa.Table) -> Table:
+        X, y = self._features(batch), batch.select(self.targets)
+        table, _ = read_table(X, y, self._weight(batch), self.encoding)
         return Table(*table.block())  # converted once, even if it is large
+
+    def _stored_per_row(self) -> int:
+        return len(self.encoding.starts) - 1 if self.encoding else self.n_features
 
     def _digest(self, table: Table) -> Array:
         """The row count and a hash of the rows, to be summed, so that their order is free."""
         if self.length is not None:  # a Dataset cannot change
             return np.array([table.n_rows, 0], np.uint64)
         X, y, weight = table.block()
-        hashes = X.values.view(np.uint64).sum(axis=1) + 3 * y.view(np.uint64).sum(axis=1)
+        values = X.fingerprints()[:, None] if table.sparse else X.values
+        hashes = values.view(np.uint64).sum(axis=1) + 3 * y.view(np.uint64).sum(axis=1)
         if weight is not None:
             hashes += 5 * weight.view(np.uint64)
         mixed = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15 >> 7
@@ -196,8 +241,16 @@ def _as_arrow(dataset: Any, wanted: list[str], only: bool) -> Any:
     return arrow
 
 
+def _values_per_row(dataset: Any) -> int:
+    """A guess, by which batches are sized. An embedding is one column, but very many values."""
+    if not dataset.features:
+        return _UNKNOWN_COLUMNS
+    is_list = [isinstance(each, list | List | LargeList) for each in dataset.features.values()]
+    return len(is_list) + _LIST_VALUES * sum(is_list)
+
+
 def _joined(blocks: Sequence[Block]) -> Table:
     """One table in row order, which is the order to gather rows from."""
     Xs, ys, weights = zip(*blocks, strict=True)
-    X = np.concatenate([X.values for X in Xs], out=np.empty((sum(map(len, ys)), Xs[0].shape[1])))
+    X = type(Xs[0]).stack(Xs)
     return Table(X, np.concatenate(ys), None if weights[0] is None else np.concatenate(weights))

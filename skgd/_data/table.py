@@ -33,7 +33,7 @@ class Table(Source):
         Float64 targets.
     weight : array of shape (n_rows,) or None
         Float64 weights.
-    precision, names
+    precision, names, encoding
         See `Source`.
     index : array of shape (n_rows,) or None
         The rows of X that belong to the table, if not all do.
@@ -49,10 +49,11 @@ class Table(Source):
         weight: Array | None = None,
         precision: Any = EPS,
         names: Any = None,
+        encoding: Any = None,
         index: Array | None = None,
     ) -> None:
         self.X, self.y, self.weight, self.index = as_matrix(X), y, weight, index
-        self.precision, self.names = precision, names
+        self.precision, self.names, self.encoding = precision, names, encoding
         (self.n_rows, self.n_targets), self.n_features = y.shape, X.shape[1]
         self.sparse = isinstance(self.X, SparseMatrix)
 
@@ -64,14 +65,14 @@ class Table(Source):
     def subset(self, rows: Array) -> Table:
         """The rows at some positions. A large dense X is not copied."""
         if self.sparse or len(rows) * self.n_features <= SMALL:
-            return Table(*self.block(rows), self.precision, self.names)
+            return Table(*self.block(rows), *self._schema)
         index = rows if self.index is None else self.index[rows]
-        return Table(self.X, *self._labels(rows), self.precision, self.names, index)
+        return Table(self.X, *self._labels(rows), *self._schema, index)
 
     def with_weight(self, weight: Array | None, y: Array | None = None) -> Table:
         """These features with other weights, and other targets if given."""
         y = self.y if y is None else y
-        return Table(self.X, y, weight, self.precision, self.names, self.index)
+        return Table(self.X, y, weight, *self._schema, self.index)
 
     def without_weightless(self) -> Table:
         """Drop the rows of weight 0, so that nothing in them can count."""
@@ -173,14 +174,18 @@ class Table(Source):
     def shift(self, origin: Array) -> Source:
         if not self.sparse:
             return super().shift(origin)
-        return Table(self.X.shifted(origin), self.y, self.weight, self.precision)
+        return Table(self.X.shifted(origin), self.y, self.weight, *self._schema)
 
     def stored_columns(self) -> Array | None:
-        if not self.sparse:
+        if not self.sparse or self.encoding:  # which has a column only for what some row holds
             return None
         stored = np.zeros(self.n_features, bool)
         stored[self.X.values.indices] = True
         return stored
+
+    @property
+    def _schema(self) -> tuple[Any, Any, Any]:
+        return self.precision, self.names, self.encoding
 
     def _labels(self, rows: slice | Array) -> tuple[Array, Array | None]:
         return Matrix(self.y)[rows].values, None if self.weight is None else self.weight[rows]

@@ -10,8 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from .._data.encoding import Encoding, Rules
 from .._data.inputs import read_dataset
 from .._data.matrix import Array
+from .._data.prediction import Predictor
 from .._data.source import Source
 from .._objective.losses import Loss
 from .._objective.penalty import Penalty
@@ -19,6 +21,7 @@ from .._solvers.problem import Problem, prepare
 from .._solvers.settings import Settings
 from .parameters import (
     AUTO,
+    COLUMNS,
     COUNT,
     FLAG,
     FRACTION,
@@ -35,7 +38,7 @@ from .parameters import (
     rules_of,
 )
 from .steps import Steps
-from .stored import FORMAT_VERSION, migrated
+from .stored import FORMAT_VERSION, encoding_from_plain, encoding_to_plain, migrated
 
 _TOL, _SLOW_TOL = 1e-6, 1e-4  # the second for descents that gain digits only slowly
 
@@ -55,6 +58,8 @@ class LinearModel(Steps, BaseEstimator, ABC):
     scale_penalty: bool | str = parameter("auto", AUTO | FLAG)
     positive: bool = parameter(False, FLAG)
     fit_intercept: bool = parameter(True, FLAG)
+    categorical: Any = parameter("auto", AUTO | COLUMNS)
+    missing: str = parameter("error", one_of("error", "indicator"))
     average: bool = parameter(False, FLAG)
     init: str = parameter("zeros", one_of("zeros", "random"))
     half_life: float | None = parameter(None, NONE | POSITIVE)
@@ -72,9 +77,19 @@ class LinearModel(Steps, BaseEstimator, ABC):
         l1 = vars(self).get("l1_", self.l1)
         return "l1" if isinstance(l1, dict) or np.any(l1) else "l2"
 
+    @property
+    def coef_names_(self) -> Array:
+        """A name for each entry of ``coef_``, such as "city=Oslo"."""
+        if "coef_" not in vars(self):
+            raise AttributeError("The model has no coef_names_ until it is fitted.")
+        if encoding := self._fitted_encoding():
+            return np.array(encoding.names, dtype=object)
+        return np.array(self._input_names(), dtype=object)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "indicator"
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -100,8 +115,8 @@ class LinearModel(Steps, BaseEstimator, ABC):
             tol = _SLOW_TOL if slow and self.stop == "optimum" else _TOL
         names, shape = vars(self).get("feature_names_in_"), (rows.n_targets, rows.n_features)
         automatic = isinstance(self.l2, str)
-        l1 = read_strengths("l1", self.l1, names, shape)
-        l2 = read_strengths("l2", 0.0 if automatic else self.l2, names, shape)
+        l1 = read_strengths("l1", self.l1, names, shape, rows.encoding)
+        l2 = read_strengths("l2", 0.0 if automatic else self.l2, names, shape, rows.encoding)
         has_l1 = np.count_nonzero(l1) > 0
         choose_l2, asked = automatic and not (textbook or has_l1), self.scale_penalty
         values = vars(self) | {
@@ -120,10 +135,38 @@ class LinearModel(Steps, BaseEstimator, ABC):
         }
         return Settings._make(map(values.__getitem__, Settings._fields))
 
+    def _rules(self, earlier: Encoding | None = None) -> Rules:
+        """How to read X. It comes before `_settings`, and so checks its own parameters."""
+        given = {"categorical": self.categorical, "missing": self.missing}
+        check_parameters(given, {name: rules_of(type(self))[name] for name in given})
+        return Rules(**given, earlier=earlier)
+
+    def _input_names(self) -> list[Any]:
+        names = vars(self).get("feature_names_in_")
+        return [f"x{j}" for j in range(self.n_features_in_)] if names is None else names.tolist()
+
+    def _fitted_encoding(self) -> Encoding | None:
+        return encoding_from_plain(vars(self).get("_encoding"))
+
+    def _keep_encoding(self, encoding: Encoding | None, moments: Any) -> None:
+        """Record the encoding of the training rows, which have these moments."""
+        means = encoding and moments.mean[: encoding.starts[-1]].copy()
+        self._encoding = encoding_to_plain(encoding, means)
+
+    def _predictor(self) -> Predictor:
+        if not (plain := vars(self).get("_encoding")):
+            return Predictor(self.coef_, self.intercept_, None)
+        encoding: Any = encoding_from_plain(plain)
+        params = encoding.centred(self._params(), plain["means"])
+        params = params[0] if self.coef_.ndim == 1 else params
+        return Predictor(params[..., :-1], params.T[-1], encoding)
+
     def _read_dataset(self, dataset: Any, target: Any, features: Any, weight: Any) -> Source:
-        rows = read_dataset(dataset, target, features, weight, bool(self.verbose))
-        self.n_features_in_ = rows.n_features
-        self.feature_names_in_ = np.array(rows.names, dtype=object)
+        rows: Any = read_dataset(
+            dataset, target, features, weight, bool(self.verbose), self._rules()
+        )
+        self.n_features_in_ = len(rows.inputs)
+        self.feature_names_in_ = np.array(rows.inputs, dtype=object)
         return rows
 
     def _prepare(

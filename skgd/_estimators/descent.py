@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data.encoding import Encoding, of_numbers
 from .._data.inputs import check_columns, read_rows, read_table
 from .._data.matrix import Array
 from .._data.moments import require_finite
 from .._data.source import Source
 from .._data.threads import borrow_threads
 from .._solvers.fit import Result, descend
-from .._solvers.online import OnlineState, learn
+from .._solvers.online import OnlineState, learn, reencoded
 from .._solvers.settings import Settings
 from .base import LinearModel
 from .callbacks import CallbackSupportMixin, observing, with_callbacks
@@ -64,10 +65,10 @@ class Descent(CallbackSupportMixin, LinearModel):
             If a numeric `alpha` is too large. After any error the estimator is as it was.
         """
         with self._all_or_nothing():
-            rows, flat = read_rows(X, y, sample_weight)
+            rows, flat = read_rows(X, y, sample_weight, self._rules())
             check_columns(self, X, reset=True)
             settings = self._settings(not isinstance(self.alpha, str), rows)
-            held_out = self._held_out(X_val, y_val, sample_weight_val, y)
+            held_out = self._held_out(X_val, y_val, sample_weight_val, y, rows)
             data = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
             results = self._descend(
                 rows, flat, settings, (coef_init, intercept_init), held_out, data
@@ -129,8 +130,10 @@ class Descent(CallbackSupportMixin, LinearModel):
         self
         """
         with self._all_or_nothing():
-            params = self._params()
-            table, flat = read_table(X, y, sample_weight)
+            params, earlier = self._params(), self._earlier_encoding(X)
+            if earlier:
+                check_columns(self, X, reset=False)
+            table, flat = read_table(X, y, sample_weight, self._rules(earlier))
             table = table.without_weightless()
             if not table.n_rows:
                 return self
@@ -140,11 +143,14 @@ class Descent(CallbackSupportMixin, LinearModel):
                 state = OnlineState(draw_seed(self.random_state))
             elif len(params) == table.y.shape[1]:
                 state, flat = from_plain(self._online_state), self.coef_.ndim == 1
+                if earlier:
+                    state, params = reencoded(state, params, earlier, table.encoding)
             else:
                 raise ValueError(
                     f"y has {table.y.shape[1]} targets, but earlier had {len(params)}."
                 )
             results, state = learn(table, state, params, settings, self._rate)
+            self._keep_encoding(table.encoding, state.moments)
             self._adopt(fitted_attributes(results, flat) | {"_online_state": to_plain(state)})
         if self.stop_reason_ == "rounding":
             warn_if_short(results, settings, self._rate)
@@ -170,29 +176,39 @@ class Descent(CallbackSupportMixin, LinearModel):
         watching = observing(self, lambda params: coefficients(params, flat), **data)
         with borrow_threads(), watching as observer:
             problems = self._prepare(rows, settings, seed, held_out)
-            starts = self._starts(*initial, shape=(problems[0].data.n_targets, rows.n_features))
+            starts = self._starts(*initial, rows)
+            self._keep_encoding(rows.encoding, problems[0].data.moments)
             results = descend(problems, self._rate, seed, starts, observer)
             state = OnlineState.after_fit(problems, results, seed)
             self._adopt(fitted_attributes(results, flat) | {"_online_state": to_plain(state)})
         return results
 
-    def _held_out(self, X: Any, y: Any, weight: Any, y_train: Any) -> Source | None:
+    def _earlier_encoding(self, X: Any) -> Encoding | None:
+        """The encoding so far. Rows of plain numbers have had none, and get one once X needs it."""
+        if "coef_" not in vars(self) or self._encoding or not self._rules().apply_to(X):
+            return self._fitted_encoding()
+        moments = self._online_state["moments"]
+        return of_numbers(self._input_names(), moments["mean"], moments["total"])
+
+    def _held_out(self, X: Any, y: Any, weight: Any, y_train: Any, train: Source) -> Source | None:
         if not self.early_stopping or (X is None and y is None and weight is None):
             return None
         if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
-        rows, _ = read_rows(X, y, weight)
         check_columns(self, X, reset=False)
+        rows, _ = read_rows(X, y, weight, train.encoding)
         if np.prod(np.shape(y)[1:]) != np.prod(np.shape(y_train)[1:]):
             raise ValueError("y_val must have as many targets as y.")
         return rows
 
-    def _starts(self, coef: Any, intercept: Any, shape: tuple[int, int]) -> Array | None:
+    def _starts(self, coef: Any, intercept: Any, rows: Source) -> Array | None:
         """The [coef, intercept] that each target starts from, or None to go by `init`."""
         starts = self._params() if self.warm_start else None
         if starts is None and coef is None and intercept is None:
             return None
-        n_targets, n_features = shape
+        shape = n_targets, n_features = rows.n_targets, rows.n_features
+        if starts is not None and rows.encoding and (earlier := self._fitted_encoding()):
+            starts = rows.encoding.carried(earlier)(starts)
         if starts is None:
             starts = np.zeros((n_targets, n_features + 1))
         elif starts[:, :-1].shape != shape:

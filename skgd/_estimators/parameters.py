@@ -55,6 +55,10 @@ STRENGTHS = NOT_NEGATIVE | Rule(
     lambda value: isinstance(value, Mapping | list | tuple) or getattr(value, "ndim", 0) > 0,
     "one for each column, in a list or in a dict by name",
 )
+COLUMNS = Rule(
+    lambda value: isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1,
+    "a list of column names or positions",
+)
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 RANDOM_STATE = Rule(lambda value: isinstance(value, np.random.RandomState), "a RandomState")
 
@@ -80,12 +84,13 @@ def check_parameters(values: Mapping[str, Any], rules: Mapping[str, Rule]) -> No
             )
 
 
-def read_strengths(name: str, value: Any, names: Any, shape: tuple[int, int]) -> Any:
+def read_strengths(name: str, value: Any, names: Any, shape: tuple[int, int], encoding: Any) -> Any:
     """A penalty's strengths, checked against the columns' names and the shape of ``coef_``."""
     if isinstance(value, Real):
         return float(value)
     if hasattr(value, "items"):  # a dict, or a pandas Series
-        value = _by_name(name, dict(value.items()), names, shape[1])
+        value = _by_name(name, dict(value.items()), names, shape[1], encoding)
+    names = encoding.lazy_names if encoding else names
     values = np.array(value, dtype=None if isinstance(value, np.ndarray) else object)
     if values.shape not in (shape[1:], shape, (shape[0], 1)):
         raise ValueError(
@@ -103,14 +108,17 @@ def read_strengths(name: str, value: Any, names: Any, shape: tuple[int, int]) ->
     return np.broadcast_to(values.astype(float), shape[-values.ndim :])
 
 
-def _by_name(name: str, strengths: dict[Any, Any], names: Any, n_columns: int) -> list[Any]:
-    columns = list(range(n_columns) if names is None else names)
-    if unknown := strengths.keys() - columns:
+def _by_name(name: str, strengths: dict[Any, Any], names: Any, width: int, encoding: Any) -> Any:
+    """An input column's name stands for all its coefficients but those that are named too."""
+    inputs = list(range(len(encoding.columns) if encoding else width) if names is None else names)
+    own = encoding.names if encoding else inputs
+    if unknown := strengths.keys() - inputs - set(own):
         hint = " X has no column names, so use positions." * (names is None)
         raise ValueError(
             f"The '{name}' parameter names columns that X lacks: {sorted(unknown, key=str)}.{hint}"
         )
-    return [strengths.get(column, 0.0) for column in columns]
+    owners = [inputs[key[0]] for key in encoding.keys] if encoding else inputs
+    return [strengths.get(a, strengths.get(b, 0.0)) for a, b in zip(own, owners, strict=True)]
 
 
 def draw_seed(random_state: Any) -> int:

@@ -29,13 +29,18 @@ SQUARED_SCORES["r2"] = SQUARED_SCORES[None]
 type Score = Callable[[list[Trial]], Any]  # one value for each trial
 
 
-def squared_score(fold: Fold, scoring: str | None) -> Score:
-    """Score from the fold's covariances if they are exact enough, and otherwise from its rows."""
+def squared_score(fold: Fold, scoring: str | None, train: Moments | None) -> Score:
+    """Score from the fold's covariances if they are exact enough, and otherwise from its rows.
+
+    The training rows' moments are needed if there is an encoding, for levels that those lack.
+    """
     moments = fold.summaries[1].moments if fold.summaries else column_moments(fold.test)
     variance = moments.std[fold.test.n_features :] ** 2
 
     def score(trials: list[Trial]) -> Array:
         params = np.array([trial.params for trial in trials])
+        if train:
+            params = fold.train.encoding.centred(params, train.mean)
         coef, intercept = params[..., :-1], params[..., -1]
         error = _error_from_covariance(moments, coef, intercept)
         if (unknown := np.isnan(error).any(axis=1)).any():

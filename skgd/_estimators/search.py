@@ -13,6 +13,7 @@ from sklearn.utils import indexable
 from .._data.folds import Fold, folds_by_position, folds_by_value
 from .._data.inputs import check_columns, is_dask, read_rows, read_table, require_weight
 from .._data.matrix import Array
+from .._data.moments import column_moments
 from .._data.source import Source
 from .._data.threads import borrow_threads
 from .._objective.penalty import Penalty
@@ -122,9 +123,9 @@ class GDRegressorCV(Regression, LinearModel):
             if is_dask(X):
                 if groups is not None:
                     raise ValueError("groups need rows in memory; X is a Dask collection.")
-                (rows, flat), local = read_rows(X, y, sample_weight), None
+                (rows, flat), local = read_rows(X, y, sample_weight, self._rules()), None
             else:
-                table, flat = read_table(X, y, sample_weight)
+                table, flat = read_table(X, y, sample_weight, self._rules())
                 rows, local = (
                     require_weight(table.without_weightless()),
                     (table, *indexable(X, y, groups)),
@@ -172,6 +173,7 @@ class GDRegressorCV(Regression, LinearModel):
         settings, seed = self._search_settings(given, rows), draw_seed(self.random_state)
         prepare = partial(self._prepare, settings=settings, seed=seed)
         grid = Grid(given, whole := prepare(rows))
+        self._keep_encoding(rows.encoding, whole[0].data.moments)
         folds = self._folds(rows, whole[0], local)
 
         # Each candidate's measures on each fold, and its coefficients on the columns in use.
@@ -266,13 +268,16 @@ class GDRegressorCV(Regression, LinearModel):
     def _scorer(self, fold: Fold, params: list[dict], local: Any) -> Score:
         from sklearn.metrics import check_scoring
 
+        encoding, train = fold.train.encoding, fold.summaries and fold.summaries[0].moments
+        train = encoding and (train or column_moments(fold.train))
         is_squared = not callable(self.scoring) and self.scoring in SQUARED_SCORES
         if is_squared and fold.test.n_rows not in (0, 1):  # on those, the scorer says what is amiss
-            return squared_score(fold, self.scoring)  # type: ignore[arg-type]
+            return squared_score(fold, self.scoring, train)  # type: ignore[arg-type]
         shared = {field.name for field in fields(GDRegressor)} & vars(self).keys()
         model = GDRegressor(**{name: getattr(self, name) for name in shared})
         columns = {"n_features_in_", "feature_names_in_"} & vars(self).keys()
         model.__dict__.update({name: getattr(self, name) for name in columns})
+        model._keep_encoding(encoding, train)
         (table, X, y, _), scorer = local, check_scoring(model, self.scoring)
         return scorer_score(scorer, model, params, (X, y, table.weight), fold.positions)
 

@@ -1,7 +1,7 @@
 """What a fitted model stores, and the migrations from earlier formats.
 
 A model holds only plain values and arrays. The names of its attributes, and of the fields of
-`OnlineState`, `Moments`, `Census` and `TargetState`, are the format.
+`OnlineState`, `Moments`, `Census`, `TargetState` and `Column`, are the format.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._data.census import Census
+from .._data.encoding import Encoding
 from .._data.moments import Moments
+from .._data.survey import Column
 from .._solvers.one_pass import TargetState
 from .._solvers.online import OnlineState
 
@@ -33,6 +35,21 @@ def from_plain(plain: dict[str, Any]) -> OnlineState:
     return replace(OnlineState(**plain), moments=moments, census=census, targets=targets)
 
 
+def encoding_to_plain(encoding: Encoding | None, means: Any) -> dict[str, Any] | None:
+    """An encoding, with the mean of each of its columns in the training rows."""
+    if encoding is None:
+        return None
+    columns = [column._asdict() for column in encoding.columns]
+    return {"columns": columns, "fills": encoding.fills, "means": means}
+
+
+def encoding_from_plain(plain: dict[str, Any] | None) -> Encoding | None:
+    """The encoding that `encoding_to_plain` was given."""
+    if plain is None:
+        return None
+    return Encoding([Column(**column) for column in plain["columns"]], plain["fills"])
+
+
 def migrated(attributes: dict[str, Any]) -> dict[str, Any]:
     """A pickled model's attributes, in today's format."""
     # An unfitted model has no version, but its parameters tell.
@@ -50,13 +67,14 @@ def migrated(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any]:
-    attributes["scale_penalty"] = "auto"
+    attributes |= {"scale_penalty": "auto", "categorical": "auto", "missing": "error"}
     if "alphas" in attributes:
         attributes |= {"l1s": None, "l2s": None}
     if "alpha_" in attributes:
         attributes["best_params_"] = {"alpha": attributes["alpha_"]}
     if "coef_" in attributes:
         attributes |= {"l1_": float(attributes["l1"]), "l2_": float(attributes["l2"])}
+        attributes["_encoding"] = None
     if (memory := attributes.pop("_memory", None)) is None:
         return attributes
     moments, targets = dict(memory["summary"]), []

@@ -9,7 +9,9 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import diags_array
 
+from .._data.coded import null_projection
 from .._data.matrix import EPS, Array, reciprocal
 from .._data.moments import column_moments, correlate
 from .._data.root import SAFE_EIGENVALUE, with_root
@@ -38,6 +40,7 @@ _COMPUTED = 64 * EPS  # the rounding of a float64 column that was computed from 
 _HEAVY_TAIL = 100  # a root mean square over the geometric mean, beyond which outliers set it
 _SHIFT = 1e-11  # of the diagonal: well above the rounding of the correlations
 _CG_STEPS = 100  # in one Newton step; if they are too few, a matrix is the faster
+_GRAM_VALUES, _GRAM_PER_VALUE = 2**26, 4  # at the very most: in all, and for each value of X
 _MANY_COLUMNS = 512  # beyond which a wide root's singular values take too long
 
 
@@ -233,6 +236,45 @@ class Hessian:
 
 
 @dataclass(frozen=True)
+class SparseHessian(Hessian):
+    """H from the columns' products, which for levels are few: a count for each pair that occurs.
+
+    Attributes
+    ----------
+    gram, offset : sparse matrix, array
+        The loss's part of H is gram - offset offset'.
+    """
+
+    gram: Any
+    offset: Array
+
+    @classmethod
+    def of(cls, hessian: Hessian) -> Hessian:
+        """Take one pass, unless the products could outgrow the rows."""
+        rows, (center, inverse_scale, *_) = hessian.rows, hessian.scaling
+        sizes = np.diff(rows.encoding.starts)
+        most = np.minimum(np.outer(sizes, sizes), hessian.n_rows).sum()
+        if most > min(_GRAM_VALUES, _GRAM_PER_VALUE * hessian.n_rows * len(sizes)):
+            return hessian
+        origin = rows.affordable_center(center, inverse_scale)
+
+        def of_block(block: Block) -> Any:
+            X: Any = block.X.shifted(origin)
+            return X.weighted_gram(block.weight)
+
+        factor = diags_array(inverse_scale * (hessian.mass / hessian.total) ** 0.5)
+        offset = (center - origin) * inverse_scale * hessian.mass**0.5
+        return cls(**hessian._parts(), gram=factor @ rows.reduce(of_block) @ factor, offset=offset)
+
+    def matvec(self, vector: Array) -> Array:
+        return self.gram @ vector - self.offset * (self.offset @ vector) + self.l2 * vector
+
+    def _narrowed(self, columns: Array) -> dict[str, Any]:
+        rows, gram = self.rows.select(columns, copy=False), self.gram[columns][:, columns]
+        return {"rows": rows, "gram": gram, "offset": self.offset[columns]}
+
+
+@dataclass(frozen=True)
 class DenseHessian(Hessian):
     """H as a matrix, from the columns' correlations. Directions under 1e-8 are rounded away."""
 
@@ -253,7 +295,7 @@ class DenseHessian(Hessian):
     @cached_property
     def inverse(self) -> Inverse | None:
         """None if H is too ill-conditioned for a Cholesky factor."""
-        return cholesky(self.matrix, self.scale, self._above_noise(_SAFE_FOR_NEWTON))
+        return self._cholesky(self._above_noise(_SAFE_FOR_NEWTON))
 
     @cached_property
     def has_rounded_null(self) -> bool:
@@ -280,6 +322,14 @@ class DenseHessian(Hessian):
     def null_direction(self) -> Array | None:
         spread = reciprocal(self.scaling.inverse_scale)
         return None if self.inverse else self.factored().spectrum.null_direction(spread)
+
+    def _cholesky(self, least: float) -> Inverse | None:
+        matrix, scale = self.matrix, self.scale
+        if groups := self.rows.groups:
+            unit_effect = reciprocal(self.scaling.inverse_scale * scale)
+            null = null_projection(matrix * scale * scale[:, None], unit_effect, groups)
+            matrix = matrix if null is None else matrix + null * reciprocal(np.outer(scale, scale))
+        return cholesky(matrix, scale, least)
 
     def _narrowed(self, columns: Array) -> dict[str, Any]:
         statistic = self.statistic[np.ix_(columns, columns)]
@@ -336,8 +386,9 @@ class FactoredHessian(DenseHessian):
             if l2.any():
                 return wide_ridge_inverse(root, l2, self.kernel(), scale, least)
             return wide_inverse(root, scale * discount(self.noise), SAFE_EIGENVALUE)
-        if l2.any() or not (self.is_wide or (self.scaling.intercept and scale.all())):
-            return cholesky(self.matrix, scale, least)
+        is_triangular = self.scaling.intercept and scale.all() and not self.rows.groups
+        if l2.any() or not (self.is_wide or is_triangular):
+            return self._cholesky(least)
         return None if self.is_wide else from_factor(root[: len(l2)] * scale, scale, least)
 
     @cached_property
@@ -420,4 +471,6 @@ def _hessian(
     parts = (rows, moments.total, moments.n_rows, scaling._replace(center=center), mass, *columns)
     if factored:
         return FactoredHessian(*parts, moments.root[:, :d])
-    return Hessian(*parts) if correlation is None else DenseHessian(*parts, correlation)
+    if correlation is not None:
+        return DenseHessian(*parts, correlation)
+    return SparseHessian.of(Hessian(*parts)) if rows.groups else Hessian(*parts)

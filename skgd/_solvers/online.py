@@ -9,8 +9,9 @@ import numpy as np
 
 from .._data.census import Census, may_be_few, take_census
 from .._data.columns import Columns
-from .._data.matrix import Array
-from .._data.moments import Moments, column_moments
+from .._data.encoding import Encoding
+from .._data.matrix import Array, reciprocal
+from .._data.moments import Moments, column_moments, column_norms
 from .._data.root import merge_roots, triangular, with_root
 from .._data.table import Table
 from .._objective.objective import Data
@@ -76,13 +77,56 @@ class OnlineState:
             values = {name: getattr(record, name) for name in names}
             return {name: function(value) for name, value in values.items() if np.ndim(value)}
 
-        moments = self.moments and self.moments._replace(**mapped(self.moments, "mean", "std"))
+        moments = self.moments and self.moments._replace(
+            **mapped(self.moments, "mean", "std", "root")
+        )
         targets = tuple(replace(t, **mapped(t, "velocity", "sums", "last")) for t in self.targets)
         own = mapped(self, "mean_error", "precision", "density")
         census = self.census and self.census._replace(
             **mapped(self.census, "low", "high", "density", "squares")
         )
         return replace(self, moments=moments, census=census, targets=targets, **own)
+
+
+def reencoded(
+    state: OnlineState, params: Array, old: Encoding, new: Encoding
+) -> tuple[OnlineState, Array]:
+    """The state and the parameters as if the earlier rows had had the new columns and means."""
+    filled, _, fills = old.gap_columns()
+    before = np.zeros(old.starts[-1])
+    before[filled] = fills
+    if not np.array_equal(old.starts, new.starts) or old.kinds != new.kinds:
+        carry = new.carried(old)
+        state, params, before = state.map_columns(carry), carry(params), carry(before)
+    filled, indicators, fills = new.gap_columns()
+    if not len(filled):
+        return state, params
+
+    # A new mean in the gaps adds a multiple of their indicator to the column.
+    moments: Any = state.moments
+    change, mean, std = fills - before[filled], moments.mean.copy(), moments.std.copy()
+    covariance = mean[indicators] * (before[filled] - mean[filled])
+    variance = std[filled] ** 2 + (change * std[indicators]) ** 2 + 2 * change * covariance
+    mean[filled] += change * mean[indicators]
+    std[filled] = np.sqrt(np.maximum(variance, 0))
+    if (root := moments.root) is not None:
+        root = root * moments.std
+        root[:, filled] += change * root[:, indicators]
+        std[filled] = column_norms(root[:, filled])
+        root *= reciprocal(std)
+
+    def same_predictions(values: Any) -> Any:
+        if np.ndim(values):
+            values = values.copy()
+            values[..., indicators] -= change * values[..., filled]
+        return values
+
+    targets = tuple(
+        replace(each, last=same_predictions(each.last), sums=same_predictions(each.sums))
+        for each in state.targets
+    )
+    moments = moments._replace(mean=mean, std=std, root=root)
+    return replace(state, moments=moments, targets=targets), same_predictions(params)
 
 
 def learn(

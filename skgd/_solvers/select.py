@@ -66,7 +66,7 @@ def newton_limits(rows: Source, settings: Settings, has_root: bool = False) -> L
 def keeps_root(rows: Source, settings: Settings, had_root: bool | None) -> bool:
     """Whether `partial_fit` is exact. `had_root` is None for the first rows."""
     plain = settings.solver == "batch" and not settings.textbook and settings.loss.quadratic
-    possible = not rows.sparse if had_root is None else had_root
+    possible = bool(rows.groups or not rows.sparse) if had_root is None else had_root
     return plain and possible and rows.n_features <= _ONLINE_ROOT_COLUMNS
 
 
