@@ -41,7 +41,7 @@ class CodedMatrix(SparseMatrix):
 
     def dense_part(self) -> tuple[Array, Array]:
         numeric = np.flatnonzero(np.diff(self.starts) == 1)
-        return self.starts[numeric], self.data.take(numeric, axis=1)
+        return self.starts[numeric], self.data.T[numeric].T
 
     def shifted(self, origin: Array) -> Matrix:
         by_input = origin[self.starts[:-1]] * (np.diff(self.starts) == 1)
@@ -49,16 +49,19 @@ class CodedMatrix(SparseMatrix):
             return super().shifted(origin)
         return CodedMatrix(self.data - by_input, self.codes, self.starts) if origin.any() else self
 
-    def level_sums(self, values: Array, weight: Array | None) -> tuple[Array, Array]:
-        """With L the indicators alone: L' values, and L' diag(weight) L above its diagonal."""
+    def level_sums(self, values: Sequence[Array], weight: Array | None) -> tuple[Array, Array]:
+        """With L the indicators alone: L' v for each v, and the upper half of L' diag(weight) L."""
         inputs, width = np.flatnonzero(np.diff(self.starts) > 1), self.shape[1]
-        codes = self.codes.take(inputs, axis=1)
-        indptr = np.arange(0, codes.size + 1, len(inputs), dtype=codes.dtype)
-        sums = csr_view(np.ones(codes.size), codes.ravel(), indptr, width).rmatvec(values)
-
-        pairs, groups = np.zeros((width, width)), level_groups(self.starts)
-        codes = np.subtract(codes.T, self.starts[inputs, None], order="C")
-        for (a, rows), (b, columns) in combinations(zip(codes, groups, strict=True), 2):
+        sums, pairs = np.zeros((width, len(values))), np.zeros((width, width))
+        codes = self.codes.T[inputs]
+        codes -= self.starts[inputs, None]
+        coded = list(zip(codes.astype(np.intp), level_groups(self.starts), strict=True))
+        for own, levels in coded:
+            size = levels.stop - levels.start
+            np.fill_diagonal(pairs[levels, levels], np.bincount(own, weight, size))
+            for i, each in enumerate(values):
+                sums[levels, i] = np.bincount(own, each, size)
+        for (a, rows), (b, columns) in combinations(coded, 2):
             table = pairs[rows, columns]
             cells = a * table.shape[1]
             cells += b

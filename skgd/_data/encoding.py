@@ -19,7 +19,7 @@ from .text import require_categories
 from .threads import in_stripes
 from .values import GAPS, LISTS, NUMBERS, TEXT, Values, input_names, plain_level, read_values
 
-_BLOCK_VALUES = 2**17  # that are written column by column while they stay in the cache
+_BLOCK_VALUES = 2**18  # that are written column by column while they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -242,7 +242,7 @@ def of_numbers(names: Sequence[Any], means: Array, weight: float) -> Encoding:
 def as_columns(X: Any) -> Any:
     """A frame as it is, and anything else as an array of two dimensions, whatever it holds."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(object).filled(np.nan)
+        X = np.ma.filled(X.astype(object), np.nan)
     if not (is_frame(X) or isinstance(X, np.ndarray)):
         X = np.asarray(X, dtype=object)
     if len(X.shape) != 2 or not min(X.shape):
@@ -251,11 +251,12 @@ def as_columns(X: Any) -> Any:
 
 
 class _Part(NamedTuple):
-    """Some inputs of a `CodedMatrix`: numbers from a first column on, or codes into `columns`."""
+    """Some inputs of a `CodedMatrix`, from the column `start` on: numbers, or levels' codes."""
 
     start: int
     array: Array
-    columns: Array | None = None  # -1 for a level that is unknown
+    columns: Array | None = None  # for each code
+    is_known: Array | None = None  # for each code, unless every row's level is known
 
 
 @dataclass(frozen=True)
@@ -277,7 +278,11 @@ def _levels(column: Column, values: Values, start: int) -> _Part:
     if column.kind == GAPS or levels is None:  # whatever is there now was not there then
         return _Part(start, np.ones((len(values.array), 1)))
     positions = np.array([known.get(level, -1) for level in levels])
-    return _Part(start, values.array, np.where(positions < 0, -1, positions + start))
+    is_known = positions >= 0
+    # The last level is often a gap that no row has.
+    is_whole = is_known[:-1].all() and (is_known[-1] or not values.rows_with(len(levels) - 1))
+    columns = (start + positions * is_known).astype(np.int32)
+    return _Part(start, values.array, columns, None if is_whole else is_known)
 
 
 def _assemble(parts: list[_Part], n_rows: int, starts: Array) -> Matrix:
@@ -289,16 +294,17 @@ def _assemble(parts: list[_Part], n_rows: int, starts: Array) -> Matrix:
 
     def fill(firsts: Sequence[int]) -> None:
         for rows in (slice(first, first + length) for first in firsts):
-            codes[rows] = starts[:-1]
-            for start, array, columns in parts:
-                j = starts.searchsorted(start)
+            data[rows] = 1
+            for start, array, columns, is_known in parts:
+                j, own = starts.searchsorted(start), array[rows]
                 if columns is None:
-                    data[rows, j : j + array.shape[1]] = array[rows]
+                    inputs = slice(j, j + array.shape[1])
+                    data[rows, inputs], codes[rows, inputs] = own, starts[inputs]
                     continue
-                found = columns[array[rows]]
-                data[rows, j] = found >= 0
+                if is_known is not None:
+                    data[rows, j] = is_known.take(own)
                 if is_coded:
-                    codes[rows, j] = np.maximum(found, start)
+                    codes[rows, j] = columns.take(own)
 
     in_stripes(fill, range(0, n_rows, length))
     return CodedMatrix(data, codes, starts) if is_coded else Matrix(data)

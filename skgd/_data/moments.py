@@ -243,20 +243,16 @@ def _sparse_cross_moments(block: Block) -> Moments:
 
 def _coded_cross_moments(block: Block, X: CodedMatrix) -> Moments:
     """Levels meet each other in tables of counts, and the numbers in sums by level."""
-    (total, share), d, (places, numbers) = _shares(block), X.shape[1], X.dense_part()
+    (places, numbers), d, groups = X.dense_part(), X.shape[1], level_groups(X.starts)
     dense = cross_moments(Block(Matrix(numbers), block.y, block.weight))
-    places, p = np.append(places, d + np.arange(block.y.shape[1])), len(places)
-    values = np.empty((len(share), 1 + len(places)))
-    values[:, 0], values[:, 1 : 1 + p], values[:, 1 + p :] = 1, numbers, block.y
-    values -= np.append(0, dense.mean)
-    sums, pairs = X.level_sums(block.weigh(values), block.weight)
+    places, p, total = np.append(places, d + np.arange(block.y.shape[1])), len(places), dense.total
+    columns = zip([*numbers.T, *block.y.T], dense.mean, strict=True)
+    sums, pairs = X.level_sums([block.weigh(each - mean) for each, mean in columns], block.weight)
 
-    mean, groups = sums[:, 0] / total, level_groups(X.starts)
-    covariance = np.zeros((d, d + block.y.shape[1]))
-    covariance[:, :d] = (pairs + pairs.T) / total - np.outer(mean, mean) + np.diag(mean)
+    mean, covariance = pairs.diagonal() / total, np.zeros((d, d + block.y.shape[1]))
+    covariance[:, :d] = np.maximum(pairs, pairs.T) / total - np.outer(mean, mean)
     # What rounding has left of the numbers' means is taken out too.
-    rest = sums[groups[0], 1:].sum(axis=0) / total
-    covariance[:, places] = sums[:, 1:] / total - np.outer(mean, rest)
+    covariance[:, places] = (sums - np.outer(mean, sums[groups[0]].sum(axis=0))) / total
     covariance[places[:p], :d] = covariance[:, places[:p]].T
     covariance[np.ix_(places[:p], places)] = dense.covariance
     # A level that nearly every row has would lose its digits, but it is 1 less all the others.
@@ -268,4 +264,4 @@ def _coded_cross_moments(block: Block, X: CodedMatrix) -> Moments:
     mean, std = np.append(mean, dense.mean[p:]), np.append(covariance.diagonal(), dense.std[p:])
     std[:d] = np.sqrt(np.maximum(std[:d], 0))
     mean[places] = dense.mean
-    return Moments(total, len(share), mean, std, covariance)
+    return Moments(total, dense.n_rows, mean, std, covariance)

@@ -1,6 +1,7 @@
 """What some rows show of an input column: its kind, its levels, its gaps and its mean."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .text import require_categories
 from .values import CATEGORIES, GAPS, LISTS, TEXT, Values
 
 _MANY_LEVELS = 10**6  # from which an id is refused at once, before its values fill the memory
+_PROBE = 2**14  # rows, which show every level unless some are rare
 _MIXED = "both numbers and text"
 
 
@@ -91,19 +93,31 @@ def merge_surveys(a: list[Column], b: list[Column]) -> list[Column]:
 def _survey(name: Any, values: Values, weight: Array | None) -> Column:
     kind, array, levels, precision = values
     if levels is not None:
-        is_used = np.zeros(len(levels), bool)
-        is_used[array] = True
-        used = _in_order(levels[i] for i in np.flatnonzero(is_used))
-        gaps = np.array([level is None for level in levels])
-        n_rows = len(array) - (np.count_nonzero(gaps[array]) if None in used else 0)
+        is_gap, is_used = np.array([level is None for level in levels]), np.zeros(len(levels), bool)
+        is_used[array[:: 1 + len(array) // _PROBE]] = True
+        if not (is_used | is_gap).all():
+            is_used[array] = True
+        n_rows = len(array)
+        for code in np.flatnonzero(is_gap).tolist():
+            count = values.rows_with(code)
+            is_used[code], n_rows = count > 0, n_rows - count
+        used = _in_order(compress(levels, is_used.tolist()))
         return Column(name, kind if n_rows else GAPS, used, int(n_rows))
 
-    weight = np.ones(len(array)) if weight is None else weight
-    sums, totals = weight @ array, np.full(array.shape[1], weight.sum())
+    def total(values: Array) -> Array:
+        return values.sum(axis=0, dtype=float) if weight is None else weight @ values
+
+    sums, totals = (
+        total(array),
+        np.full(array.shape[1], len(array) if weight is None else weight.sum(), float),
+    )
     if (has_gaps := np.isnan(sums)).any():
         is_gap = np.isnan(array)
-        sums, totals = weight @ np.where(is_gap, 0, array), weight @ ~is_gap
-        has_gaps = is_gap.any(axis=0)
+        sums, totals, has_gaps = (
+            total(np.where(is_gap, 0, array)),
+            total(~is_gap),
+            is_gap.any(axis=0),
+        )
     if not totals.any():
         return Column(name, GAPS, {None: 0})
     return Column(name, kind, None, 0, sums * reciprocal(totals), totals, has_gaps, precision)

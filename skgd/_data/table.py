@@ -202,7 +202,9 @@ class Table(Source):
         if size <= SMALL:
             return [slice(0, n)]
         if self.sparse:
-            return _cut(n, -(-n // (2 * max(1, size // max(_SPARSE_VALUES, 8 * d)))))
+            # The results may also be a table of counts, for each pair of levels that occurs.
+            results = min(d * d, _SPARSE_VALUES) * 4 if self.groups else 8 * d
+            return _cut(n, -(-n // (2 * max(1, size // max(_SPARSE_VALUES, results)))))
         length = min(_DENSE_VALUES // d, _DENSE_ROWS, max(n // least, SMALL // d, 50))
         return _cut(n, max(length, self._least_block))
 

@@ -3,8 +3,9 @@
 A gap is NaN among numbers, and None among levels. Dates and durations are numbers of days.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -13,10 +14,12 @@ from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, 
 
 from .matrix import EPS, Array
 from .schema import array_precision, as_numbers, column_names, is_frame, not_numbers
+from .threads import in_stripes
 
 NUMBERS, DATES, ZONED, DURATIONS = "numbers", "dates", "dates with a time zone", "durations"
 LISTS, TEXT, CATEGORIES, GAPS = "lists", "text", "categories", "only gaps"
 
+_ROWS_FOR_THREADS = 50_000  # from which hashing text outweighs the handover
 _DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "D")
 
 
@@ -35,6 +38,11 @@ class Values(NamedTuple):
     array: Array
     levels: list[Any] | None = None
     precision: float = EPS
+
+    def rows_with(self, code: int) -> int:
+        """How many rows have this level. The last one's code may be written as -1."""
+        codes = (code, -1) if code == len(self.levels or ()) - 1 else (code,)
+        return sum(int(np.count_nonzero(self.array == each)) for each in codes)
 
     def is_empty(self) -> bool:
         """Whether there are only gaps."""
@@ -67,8 +75,18 @@ def read_values(X: Any, categorical: Container[int]) -> list[Values]:
         columns = [each.to_native() for each in nw.from_native(X, eager_only=True).iter_columns()]
     else:
         columns = list(X.T)
-    named = enumerate(zip(columns, input_names(X), strict=True))
-    return [_read(column, f"column '{name}'", j in categorical) for j, (column, name) in named]
+    names = input_names(X)
+
+    def read(positions: Sequence[int]) -> list[Values]:
+        return [_read(columns[j], f"column '{names[j]}'", j in categorical) for j in positions]
+
+    positions = range(len(columns))
+    if X.shape[0] < _ROWS_FOR_THREADS:
+        return read(positions)
+    # Text is the slow kind, and text columns are often neighbours.
+    stripes = in_stripes(read, order := [*positions[::2], *positions[1::2]])
+    found = dict(zip(order, chain(*stripes), strict=True))
+    return [found[j] for j in positions]
 
 
 def _read(column: Any, name: str, declared: bool) -> Values:
@@ -201,6 +219,8 @@ def plain_level(value: Any) -> Any:
     """A level as a number, a string or None: the same for the same value in any library."""
     if isinstance(value, str):
         return value.strip() or None
+    if type(value) is int:
+        return value
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):

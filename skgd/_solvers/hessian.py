@@ -40,6 +40,7 @@ _COMPUTED = 64 * EPS  # the rounding of a float64 column that was computed from 
 _HEAVY_TAIL = 100  # a root mean square over the geometric mean, beyond which outliers set it
 _SHIFT = 1e-11  # of the diagonal: well above the rounding of the correlations
 _CG_STEPS = 100  # in one Newton step; if they are too few, a matrix is the faster
+_LEAST_FOR_LEVELS = 1e-11  # an eigenvalue: counts of rows are either dependent, or far from it
 _GRAM_VALUES, _GRAM_PER_VALUE = 2**26, 4  # at the very most: in all, and for each value of X
 _MANY_COLUMNS = 512  # beyond which a wide root's singular values take too long
 
@@ -134,6 +135,11 @@ class Hessian:
         typical = _HEAVY_TAIL * np.exp(logs * reciprocal(counts)) * self.scaling.inverse_scale
         is_skewed = (typical < self.magnitude) & (self.magnitude < 2 * self.std) & (counts > 0)
         return np.where(is_skewed, typical * reciprocal(self.magnitude), 1.0)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `matvec` is as good as the rows, so that a gradient can be updated by it."""
+        return True
 
     def reduce(self, gradient: Array) -> tuple[Array, Any]:
         """The coefficients' gradient once the intercept is at its best, and the decrease there."""
@@ -243,10 +249,13 @@ class SparseHessian(Hessian):
     ----------
     gram, offset : sparse matrix, array
         The loss's part of H is gram - offset offset'.
+    is_level : array
+        Which columns are indicators of levels.
     """
 
     gram: Any
     offset: Array
+    is_level: Array
 
     @classmethod
     def of(cls, hessian: Hessian) -> Hessian:
@@ -260,18 +269,45 @@ class SparseHessian(Hessian):
 
         def of_block(block: Block) -> Any:
             X: Any = block.X.shifted(origin)
-            return X.weighted_gram(block.weight)
+            return X.weighted_gram(block.weight), X.rmatvec(block.weigh(np.ones(len(block.y))))
 
+        gram, sums = rows.reduce(of_block)
         factor = diags_array(inverse_scale * (hessian.mass / hessian.total) ** 0.5)
-        offset = (center - origin) * inverse_scale * hessian.mass**0.5
-        return cls(**hessian._parts(), gram=factor @ rows.reduce(of_block) @ factor, offset=offset)
+        gram, is_level = factor @ gram @ factor, np.repeat(sizes > 1, sizes)
+        # The means come from the same sums, so that counts cancel exactly.
+        offset = factor @ sums * (hessian.scaling.intercept / hessian.total**0.5)
+        # Squaring would hide the difference between numbers that are nearly dependent.
+        numeric = np.flatnonzero(~is_level)
+        own = gram[numeric][:, numeric].toarray() + np.diag(hessian.l2[numeric])
+        if cholesky(own, hessian.scale[numeric], _SAFE_FOR_NEWTON) is None:
+            return hessian
+        return cls(**hessian._parts(), gram=gram, offset=offset, is_level=is_level)
 
     def matvec(self, vector: Array) -> Array:
-        return self.gram @ vector - self.offset * (self.offset @ vector) + self.l2 * vector
+        return self.gram @ vector - self.offset * (self.offset @ vector) + self._shifted_l2 * vector
+
+    @property
+    def is_exact(self) -> bool:
+        return np.array_equal(self._shifted_l2, self.l2)
+
+    @cached_property
+    def _shifted_l2(self) -> Array:
+        """Levels are dependent, and rounding must not give such a direction negative curvature."""
+        return np.maximum(self.l2, _LEAST_FOR_LEVELS / 10 * self.diagonal * self.is_level)
+
+    @cached_property
+    def _greatest_inverse(self) -> Array:
+        least = np.where(self.is_level, _LEAST_FOR_LEVELS, self.least_curvature)
+        return reciprocal(self.l2 + least * self.diagonal)
 
     def _narrowed(self, columns: Array) -> dict[str, Any]:
         rows, gram = self.rows.select(columns, copy=False), self.gram[columns][:, columns]
-        return {"rows": rows, "gram": gram, "offset": self.offset[columns]}
+        return {
+            "rows": rows,
+            "gram": gram,
+            "offset": self.offset[columns],
+            "is_level": self.is_level[columns],
+        }
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,8 @@ def conjugate_steps(
     sampled = hessian.sampled(sample_size) if sample_size else None
     if budget is not None and ("root" in objective.data.cache or (sample_size and not sampled)):
         budget = 0
-    for epoch, (now, bound) in enumerate(_conjugate_iterates(objective, hessian, sampled, theta)):
+    iterates = _conjugate_iterates(objective, hessian, sampled, theta, accuracy)
+    for epoch, (now, bound) in enumerate(iterates):
         if budget is not None and epoch and _cancels(now.theta, hessian):
             break
         yield now
@@ -102,7 +103,11 @@ def _cancels(theta: Array, hessian: Hessian) -> bool:
 
 
 def _conjugate_iterates(
-    objective: Objective, hessian: Hessian, precondition: Preconditioner | None, theta: Array
+    objective: Objective,
+    hessian: Hessian,
+    precondition: Preconditioner | None,
+    theta: Array,
+    accuracy: float,
 ) -> Iterator[tuple[Iterate, float]]:
     """Each iterate, and the bound on what is left, which shows the pace even while it is huge."""
     first = True
@@ -120,7 +125,11 @@ def _conjugate_iterates(
             if remaining < _RESTART * cost:
                 yield assess(objective, theta, objective.value(theta), bound), bound
                 break
+            now = assess(objective, theta, remaining, bound)
+            if decrease and now.gap <= accuracy and not hessian.is_exact:
+                first = True  # so the next iterate is this one, with its gap from the rows
+                break
             if decrease or not bound:
-                yield assess(objective, theta, remaining, bound), bound
+                yield now, bound
         else:
             return

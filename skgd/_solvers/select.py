@@ -25,6 +25,7 @@ _ONLINE_ROOT_COLUMNS = 1000  # up to which partial_fit keeps a root: 8 MB
 _SAMPLED_COLUMNS = 400  # from which a preconditioner from a sample is cheaper than the root
 _SAMPLE_PER_COLUMN, _LEAST_SAMPLE_PER_COLUMN = 12, 5  # rows; fewer precondition badly
 _SAMPLED_STEPS, _SPARSE_STEPS = 20, 300  # of conjugate gradients, which cost as much as the root
+_MOST_STEPS = 950  # which leaves the root an epoch of the default max_iter
 _DENSE_WORKING_SET, _SPARSE_WORKING_SET = 1500, 300  # columns; beyond them, products are cheaper
 _LEAST_BATCH, _DENSE_BATCH, _SPARSE_BATCH = 32, 2048, 8192  # rows that hide NumPy's overhead
 _BATCH_VALUES, _LEAST_STEPS = 2**18, 16  # a batch stays in the cache, and an epoch has some steps
@@ -48,6 +49,8 @@ def choose_solver(rows: Source, settings: Settings, has_root: bool = False) -> R
         return Route(root, direct_steps)
     size, rank = _sample_size(rows), min(rows.n_rows or rows.n_features, rows.n_features)
     steps = _SAMPLED_STEPS if size else _SPARSE_STEPS if rows.sparse else 15 + rank // 30
+    if rows.groups:  # whose steps take no pass, while the root's cost grows as d cubed
+        steps = min(max(steps, rows.n_features // 2), _MOST_STEPS) * rows.n_targets
     budget = steps // rows.n_targets if _matrix_fits(rows) else None  # a root serves every target
     # On sparse rows, the pace of conjugate gradients picks up.
     solver = partial(conjugate_steps, sample_size=size, budget=budget, steady=not rows.sparse)
