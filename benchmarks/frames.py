@@ -3,30 +3,20 @@
 import numpy as np
 from harness import Race
 from in_memory import fit
-from inputs import flights_frame
+from inputs import HUNDREDS, THOUSANDS, cost_of_frame, flights_frame
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skgd import GDRegressor
 
-HUNDREDS = ["carrier", "origin", "dest", "month", "hour"]
-THOUSANDS = ["carrier", "dest", "tailnum", "flight"]
 L2 = 1e-4
-
-
-def cost_on(frame, y):
-    def cost(model):
-        coef = model[-1].coef_ if isinstance(model, Pipeline) else model.coef_
-        return np.mean((model.predict(frame) - y) ** 2) / 2 + L2 / 2 * coef @ coef
-
-    return cost
 
 
 def encoder_and_ridge(frame, y, categories):
     """At the loosest tolerance that comes within 1e-6 of skgd's J."""
-    cost, encoder = cost_on(frame, y), (OneHotEncoder(), categories)
+    cost, encoder = cost_of_frame(frame, y, L2), (OneHotEncoder(), categories)
     least = cost(GDRegressor(l2=L2).fit(frame, y))
     for tol in np.logspace(-4, -12, 9):
         columns = make_column_transformer(encoder, remainder="passthrough", sparse_threshold=1)
@@ -53,7 +43,10 @@ def raw_frames(inputs):
                 "encoder + Ridge": (fit(encoder_and_ridge(frame, y, categories), frame, y), target),
                 "glum": (glum, target),
             }
-            ours, cost = fit(GDRegressor(l2=L2), frame, y), cost_on(frame.astype(as_glum_needs), y)
+            ours, cost = (
+                fit(GDRegressor(l2=L2), frame, y),
+                cost_of_frame(frame.astype(as_glum_needs), y, L2),
+            )
             yield Race(f"flights as {dtype}, 327k rows, {levels} levels", ours, peers, cost)
 
 

@@ -9,6 +9,10 @@ from sklearn.preprocessing import OneHotEncoder, normalize
 
 from skgd.datasets import load_wine_quality
 
+# Categories of the flights, by how many levels they have.
+HUNDREDS = ["carrier", "origin", "dest", "month", "hour"]
+THOUSANDS = ["carrier", "dest", "tailnum", "flight"]
+
 
 class Inputs:
     """Synthetic inputs from one seed, with their row counts multiplied by `scale`."""
@@ -97,6 +101,16 @@ def cost_of(X, y, l1=0.0, l2=0.0, loss=lambda r: r**2 / 2):
             coef, intercept = np.asarray(model.coef_, dtype=float), model.intercept_
         data = loss(y - X @ coef.T - intercept).mean(axis=0).sum()
         return data + l1 * abs(coef).sum() + l2 / 2 * (coef**2).sum()
+
+    return cost
+
+
+def cost_of_frame(frame, y, l2):
+    """`cost_of`, for models that encode a frame, all with a coefficient for every level."""
+
+    def cost(model):
+        coef = model[-1].coef_ if isinstance(model, Pipeline) else model.coef_
+        return np.mean((model.predict(frame) - y) ** 2) / 2 + l2 / 2 * coef @ coef
 
     return cost
 

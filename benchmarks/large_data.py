@@ -13,14 +13,15 @@ import datasets
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import Limit, Race
 from in_memory import fit, scaled_sgd, shape
-from inputs import cost_of, least_squares_minimum
+from inputs import THOUSANDS, cost_of, cost_of_frame, flights_frame, least_squares_minimum
 
 from skgd import GDRegressor
 
-N_FILES = 40
+N_FILES, COPIES = 40, 120
 BATCH_ROWS = 20_000
 
 
@@ -77,17 +78,53 @@ def parquet(inputs):
         yield Limit("process memory, a tenth of that", own_memory_of_fit(tenth), 1000, "MB")
 
 
+def parquet_of_levels(inputs):
+    """The flights, many times over, as text and integers."""
+    from dask.dataframe import read_parquet
+
+    frame, y = flights_frame(THOUSANDS, "str")
+    table = pa.table(frame.astype({"flight": "str"}).assign(y=y))
+    table = table.set_column(3, "flight", pc.binary_join_element_wise("#", table["flight"], ""))
+    frame, copies = table.drop_columns("y").to_pandas(), int(COPIES * inputs.scale)
+    cost = cost_of_frame(frame, y, 0)
+    least = cost(GDRegressor(tol=1e-12).fit(frame, y))
+    with tempfile.TemporaryDirectory() as folder:
+        files = [f"{folder}/{number:03}.parquet" for number in range(copies)]
+        for file in files:
+            pq.write_table(table, file, compression="none", use_dictionary=False)
+        size = sum(Path(file).stat().st_size for file in files) / 1e9
+        job = f"7992 levels, {copies * len(y) / 1e6:.0f}M rows, {size:.2g} GB of Parquet"
+        reading = {"reading alone": (lambda: sum(map(len, batches(files))), 0)}
+        yield Race(f"fit_dataset, {job}", partial(fit_stream, files), reading)
+        yield Limit(f"process memory, {job}", own_memory_of_fit(files), 1000, "MB")
+        with two_workers():
+            rows = read_parquet(files)
+            yield Race(
+                f"Dask, two workers, {job}",
+                partial(GDRegressor().fit_dataset, rows, "y"),
+                {"fit_dataset": (partial(fit_stream, files), 0)},
+                cost,
+                least,
+            )
+
+
+def two_workers():
+    from distributed import Client
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    return Client(n_workers=2, threads_per_worker=1, **options)
+
+
 def dask_cluster(inputs):
     import dask.array as da
     from dask_ml.linear_model import LinearRegression
     from dask_ml.preprocessing import StandardScaler
-    from distributed import Client, wait
+    from distributed import wait
     from sklearn.pipeline import make_pipeline
 
     X, y = inputs.dense(2_000_000, 50)
     cost, least = cost_of(X, y), least_squares_minimum(X, y)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
-    with Client(n_workers=2, threads_per_worker=1, **options) as client:
+    with two_workers() as client:
 
         def scattered(array):
             parts = np.array_split(array, 16)
@@ -103,7 +140,7 @@ def dask_cluster(inputs):
         yield Race(f"Dask, two workers, {shape(X)}", ours, peers, cost, least)
 
 
-GROUPS = [parquet, dask_cluster]
+GROUPS = [parquet, parquet_of_levels, dask_cluster]
 
 if __name__ == "__main__":
     fitting, peak = threading.Thread(target=fit_stream, args=[sys.argv[1:]]), 0

@@ -297,7 +297,7 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
         (lambda: GDRegressor().fit(spread(X), Y, WEIGHT[:, None]), "one dimension"),
         (lambda: GDRegressor().fit(da.ma.masked_less(spread(X), 0), Y), "X contains NaN"),
         (lambda: GDRegressor().fit(X, Y).score(spread(X), np.c_[Y, Y]), "y has 2 targets"),
-        (lambda: GDRegressor().fit(dd.from_dict({"a": ["x", "z"]}, 1), Y[:2]), "'a' holds"),
+        (lambda: GDRegressor().fit(dd.from_dict({"a": ["1", "2"]}, 1), Y[:2]), "'a' holds"),
         (lambda: GDRegressor().fit_dataset(spread(X), "y"), "Expected a Dask DataFrame"),
         (lambda: GDRegressor().fit_dataset(dd.from_pandas(FRAME), "z"), "'z' is missing"),
         (lambda: GDRegressor().fit(X, Y).predict(spread(X[:, :2])), "expecting 4 features"),

@@ -136,9 +136,9 @@ BAD_DATA = {
     "NaN in column 'b'": {"X": FRAME.astype("Float64").mask(HOLE)},
     "NaN in column 'c'": {"X": pl.DataFrame({"a": Y, "c": [None, *Y[1:]]})},
     "y contains NaN": {"y": Y * np.nan},
-    "column 'b' holds text": {"X": FRAME.assign(b="red")},
-    "column 'c' holds text": {"X": pl.DataFrame({"a": Y, "c": ["red"] * 20})},
-    "column 'b' holds datetime": {"X": FRAME.assign(b=pd.Timestamp("2020-01-01"))},
+    "column 'b' holds numbers as text": {"X": FRAME.assign(b="1,5")},
+    "column 'c' holds dict": {"X": pl.DataFrame({"a": Y, "c": [{"x": 1}] * 20})},
+    "column 'b' holds lists of shapes": {"X": FRAME.assign(b=[[1], [1, 2]] * 10)},
     "strings": {"X": X.astype(str)},
     "y holds text": {"y": ["good"] * 20},
     "0 sample": {"X": X[:0], "y": Y[:0]},
@@ -160,6 +160,8 @@ BAD_PARAMETERS = {
     "momentum": 1,
     "quantile": 1,
     "positive": "yes",
+    "categorical": "b",
+    "missing": "mean",
     "random_state": "seed",
 }
 

@@ -140,8 +140,8 @@ def test_every_kind_of_number_is_read_with_its_precision(source):
 
 
 FAULTS = {
-    "column 'b' holds text": {"b": ["1", "2", "4"]},
-    "column 'a' holds datetime": {"a": pd.date_range("2020", periods=3)},
+    "column 'b' holds numbers as text": {"b": ["1", "2", "4"]},
+    "column 'y' holds datetime": {"y": pd.date_range("2020", periods=3)},
     "X contains NaN in column 'a'": {"a": pd.array([1, None, 2], "Int64")},
     "X contains NaN in column 'b'": {"b": pd.array([True, None, False], "boolean")},
     "X contains infinity in column 'b'": {"b": [1, np.inf, 2]},
@@ -162,9 +162,9 @@ def test_the_errors_are_the_same(source, message, fault):
 
 
 @over(FRAMES)
-def test_categories_are_refused_as_features(source):
+def test_categories_that_are_numbers_are_levels(source):
     frame = FRAME[:3].assign(b=pd.Categorical([10, 20, 70]))
     if source is FRAMES["polars"]:  # whose categories are always text
         frame["b"] = frame["b"].cat.rename_categories(str)
-    with pytest.raises(ValueError, match=r"column 'b' holds categories.*One-hot"):
-        fit(source(frame))
+    names = fit(source(frame.assign(w=1.0))).coef_names_
+    assert names.tolist() == ["row", "a", "b=10", "b=20", "b=70"]

@@ -7,6 +7,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -37,6 +38,20 @@ def models():
     ]
 
 
+def frame_of(X):
+    frame = pd.DataFrame({"grade": np.where(X[:, 10] > 10, "strong", "mild"), "acid": X[:, 1]})
+    return frame.assign(acid=frame["acid"].mask(X[:, 2] == 0))
+
+
+def frame_model():
+    return GDRegressor(missing="indicator").partial_fit(frame_of(X[OLD]), Y[OLD])
+
+
+def frame_behaviour(model):
+    frame = frame_of(X[NEW]).replace("mild", "weak")
+    return [model.predict(frame[:9]), model.partial_fit(frame, Y[NEW]).predict(frame[:9])]
+
+
 def behaviour(model):
     """What a model predicts, and then what it predicts after more rows."""
     before = model.predict(X[:5])
@@ -55,6 +70,15 @@ def test_stored_models_open_whole(version):
         assert_allclose(behaviour(model), predictions, rtol=1e-6)
 
 
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_a_stored_model_of_a_frame_opens_whole(version):
+    model, expected = pickle.loads((FOLDER / f"frame-{version}.pickle").read_bytes())
+    assert vars(model).keys() == vars(frame_model()).keys()
+    assert_allclose(frame_behaviour(model), expected, rtol=1e-6)
+
+
 if __name__ == "__main__":
     with (FOLDER / f"format-{FORMAT_VERSION}.pickle").open("xb") as file:
         pickle.dump((models(), [behaviour(model) for model in models()]), file)
+    with (FOLDER / f"frame-{FORMAT_VERSION}.pickle").open("xb") as file:
+        pickle.dump((frame_model(), frame_behaviour(frame_model())), file)

@@ -120,7 +120,7 @@ def test_rows_may_change_order(frame):
     ("columns", "message"),
     [
         ({"a": [1, 2]}, "'y' is missing"),
-        ({"a": ["x", "z"], "y": [1, 2]}, "'a' holds text"),
+        ({"a": ["1", "2"], "y": [1, 2]}, "'a' holds numbers as text"),
         ({"a": [1, None], "y": [1, 2]}, "NaN in column 'a'"),
         ({"a": [1, np.nan], "y": [1, 2]}, "NaN in column 'a'"),
         ({"a": [1, 2], "y": [1, np.inf]}, "infinity in column 'y'"),
@@ -191,8 +191,7 @@ def test_the_epoch_is_kept(frame, features):
 
 def test_class_labels_are_categories():
     dataset = Dataset.from_dict({"a": [0, 1, 2], "y": [1, 3, 5]}).cast_column("a", ClassLabel(3))
-    with pytest.raises(ValueError, match="'a' holds categories"):
-        GDRegressor().fit_dataset(dataset, "y")
+    assert GDRegressor().fit_dataset(dataset, "y").coef_names_.tolist() == ["a=0", "a=1", "a=2"]
     assert_allclose(GDRegressor().fit_dataset(dataset, "a").coef_, [0.5])
 
 
