@@ -127,8 +127,38 @@ def _linear_program(model, Z, y, share, scale):
     return x[:d] - x[d : 2 * d], x[2 * d]
 
 
+def naive_rule(optimizer, momentum="auto", decay="auto"):
+    """A function from a gradient, a rate and the last move to the next move and its proximal rate.
+
+    It keeps every gradient, and writes each moving average out as a sum over them.
+    """
+    m = {"nesterov": 0.9, "adam": 0.9}.get(optimizer, 0.0) if momentum == "auto" else momentum
+    decay = {"rmsprop": 0.99, "adam": 0.999}.get(optimizer) if decay == "auto" else decay
+    gradients = []
+
+    def move(gradient, rate, last):
+        if optimizer == "plain":
+            return m * last - rate * gradient, rate
+        gradients.append(gradient)
+        past, age = np.array(gradients), np.arange(len(gradients))[::-1]
+        match optimizer:
+            case "nesterov":
+                weights = m ** (age + 1) + (age == 0)
+                return -rate * weights @ past, rate * weights.sum()
+            case "adagrad":
+                rate = rate / (np.sqrt((past**2).sum(axis=0)) + 1e-10)
+            case "rmsprop":
+                rate = rate / (np.sqrt((1 - decay) * decay**age @ past**2) + 1e-8)
+            case "adam":
+                rate = rate / (np.sqrt(np.average(past**2, axis=0, weights=decay**age)) + 1e-8)
+                return -rate * np.average(past, axis=0, weights=m**age), rate
+        return m * last - rate * gradient, rate
+
+    return move
+
+
 def textbook_path(model, X, y, weight=None):
-    """[coef, intercept] after each epoch of the descent that a model's parameters describe."""
+    """[coef, intercept] after each epoch, or step, of the descent that a model describes."""
     n, d = X.shape
     weight = np.ones(n) if weight is None else weight / weight.mean()
     Z, center, scale, t, y_center, unit = X, np.zeros(d), np.ones(d), y, 0.0, 1.0
@@ -143,18 +173,22 @@ def textbook_path(model, X, y, weight=None):
 
     theta = previous = np.zeros(d + 1)
     path, step = [theta], 0
+    rule = naive_rule(model.optimizer, model.momentum, model.decay)
     for _ in range(model.max_iter):
         for rows in (slice(start, start + size) for start in range(0, n, size)):
             step += 1
             rate = model.alpha / step ** (model.power_t * (model.schedule == "invscaling"))
+            rate *= model.schedule(step) if callable(model.schedule) else 1
             residual = t[rows] - Z[rows] @ theta
             _, slope = loss_and_slope(model.loss, residual, model.epsilon_ / unit, model.quantile)
             gradient = -(weight[rows] * slope) @ Z[rows] / len(slope)
-            moved = theta - rate * gradient + model.momentum * (theta - previous)
+            move, rate = rule(gradient, rate, theta - previous)
+            moved = theta + move
             moved = np.sign(moved) * np.maximum(abs(moved) - rate * l1, 0) / (1 + rate * l2)
             if model.positive:
                 moved[:-1] = np.maximum(moved[:-1], 0)
             previous, theta = theta, moved
-        path.append(theta)
+            if model.store_path == "steps" or rows.stop >= n:
+                path.append(theta)
     coef = np.array(path)[:, :-1] * unit / scale
     return np.c_[coef, np.array(path)[:, -1] * unit + y_center - coef @ center]

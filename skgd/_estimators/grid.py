@@ -59,10 +59,7 @@ def _values(name: str, given: Any, whole: Sequence[Problem]) -> Array:
     if COUNT.allows(given) and name != "alpha":
         return np.geomspace(*useful_range(whole, name), given)
     if COUNT.allows(given):
-        stable = min(problem.stability.stable_rate() for problem in whole)
-        # Twice the stable rate is the very edge for batch steps. Row steps often bear more, since
-        # their bound allows for the longest row in every step.
-        largest = stable * (1.8 if whole[0].batch_size is None else 4)
+        largest = min(problem.stability.boldest_rate() for problem in whole)
         return np.geomspace(largest, largest / 10**_RATE_DECADES, given)[::-1].copy()
     rule, kind = (POSITIVE, "learning rates") if name == "alpha" else (NOT_NEGATIVE, "strengths")
     if np.ndim(given) != 1 or not len(given) or not all(map(rule.allows, given)):

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data.matrix import Array
 from .._solvers.fit import Result
 from .._solvers.settings import Settings
+from .steps import asks_for_steps
 
 # With several targets, the reason reported is the first of these that any of them had.
 _FAILURES = ("rounding", "stalled", "max_iter")
@@ -27,7 +28,7 @@ def coefficients(params: Array, flat: bool) -> dict[str, Any]:
 
 def fitted_attributes(results: Sequence[Result], flat: bool) -> dict[str, Any]:
     """All that a descent tells. Curves add up over the targets; one that is done stays put."""
-    params, costs, reasons, gaps, epsilons, penalties, _, paths, held_out, _ = zip(
+    params, costs, reasons, gaps, epsilons, penalties, _, paths, held_out, *_ = zip(
         *results, strict=True
     )
     length, all_params = max(map(len, costs)), np.concatenate(params)
@@ -35,12 +36,12 @@ def fitted_attributes(results: Sequence[Result], flat: bool) -> dict[str, Any]:
         raise ValueError("The coefficients overflow float64. Bring X and y to closer units.")
 
     def padded(series: Sequence[Array]) -> list[Array]:
-        return [
-            s if len(s) == length else s[np.arange(length).clip(max=len(s) - 1)] for s in series
-        ]
+        most = max(map(len, series))
+        return [s if len(s) == most else s[np.arange(most).clip(max=len(s) - 1)] for s in series]
 
     reason = next((reason for reason in _SHORT_OF_THE_RULE if reason in reasons), reasons[0])
     attributes = coefficients(all_params, flat) | {
+        "alpha_": _rates(results),
         "n_iter_": length - 1,
         "loss_curve_": sum(padded(costs)),
         "converged_": reason not in _SHORT_OF_THE_RULE,
@@ -53,9 +54,21 @@ def fitted_attributes(results: Sequence[Result], flat: bool) -> dict[str, Any]:
     if paths[0] is not None:
         path = paths[0][:, 0] if flat else np.concatenate(padded(paths), axis=1)
         attributes |= {"coef_path_": path[..., :-1], "intercept_path_": path[..., -1]}
+    if results[0].step_costs is not None:
+        # A target that is done has no batch of its own, so it adds its last J.
+        curves = [np.append(result.step_costs, result.costs[-1]) for result in results]
+        attributes["step_loss_curve_"] = np.sum(padded(curves), axis=0)[:-1]
     if held_out[0] is not None:
         attributes["validation_loss_curve_"] = sum(padded(held_out))
     return attributes
+
+
+def _rates(results: Sequence[Result]) -> Any:
+    """The rate of the steps, or one for each target if those differ; "auto" if they have none."""
+    rates = [result.alpha for result in results]
+    if len(set(rates)) > 1:
+        return np.array(rates)
+    return rates[0] or "auto"
 
 
 def _strengths(by_target: list[Any]) -> Any:
@@ -75,7 +88,7 @@ def warn_if_short(results: Sequence[Result], settings: Settings, alpha: float | 
     distance = f"with an estimated relative gap of {worst.gap:.2g} to the minimum"
     if worst.least_cost == 0:
         distance = f"and an exact fit exists; the residuals are {worst.gap:.2g} of y's spread"
-    advice = _advice(worst, settings, alpha)
+    advice = _advice(worst, settings)
     if alpha is not None:
         advice += f" Note that alpha={alpha:g} is the learning rate; the penalty is l2."
     warnings.warn(
@@ -86,7 +99,7 @@ def warn_if_short(results: Sequence[Result], settings: Settings, alpha: float | 
     )
 
 
-def _advice(result: Result, settings: Settings, alpha: float | None) -> str:
+def _advice(result: Result, settings: Settings) -> str:
     tol, least = settings.tol or 0.0, result.least_cost
     if result.reason == "rounding":
         return (
@@ -95,7 +108,7 @@ def _advice(result: Result, settings: Settings, alpha: float | None) -> str:
         )
     if settings.stop == "loss" and least > tol:
         return f"No descent can reach tol, since the least cost is {least:.6g}."
-    if alpha is None:
+    if result.alpha is None:
         first = (
             "Rounding has stopped its progress. Raise"
             if result.reason == "stalled"
@@ -105,9 +118,13 @@ def _advice(result: Result, settings: Settings, alpha: float | None) -> str:
     # Go by the pace of the second half, as if J - min J fell geometrically.
     excess, half = result.costs - least, len(result.costs) // 2
     middle, end = excess[half - 1], excess[-1]
-    if settings.schedule == "constant":  # row steps then hover, and a lucky epoch is no progress
+    # These steps may hover, and a lucky epoch is no progress.
+    if settings.schedule == "constant" or settings.rule.adaptive:
         middle, end = excess[:half].min(), excess[-1 - half // 5 :].max()
     goal = {"optimum": tol * least, "loss": tol - least}.get(settings.stop, tol) or tol**4 * end
+    fastest = "use alpha='auto'"
+    if asks_for_steps(settings.rule, settings.schedule):
+        fastest = "leave alpha, optimizer, momentum and schedule at their defaults"
     if 0 < end < middle and goal > 0 and log(end / goal) < _WORTH_WAITING * 2 * log(middle / end):
-        return "Raise max_iter, try another alpha, or use alpha='auto'."
-    return "More epochs at this rate will hardly help. Try another alpha, or use alpha='auto'."
+        return f"Raise max_iter, try another alpha, or {fastest}."
+    return f"More epochs at this rate will hardly help. Try another alpha, or {fastest}."

@@ -10,13 +10,15 @@ import scipy  # loads `optimize`, which is slow to import, only on first use
 from .._data.moments import require_finite
 from .._estimators.descent import Descent
 from .._estimators.parameters import FLAG, check_parameters, number, one_of, rules_of
+from .._estimators.steps import asks_for_steps
 from .._solvers.gradient import Optimizer
 from .._solvers.loop import Iterate, Run
+from .._solvers.rules import UpdateRule
 from .._solvers.schedules import Schedule
 from .lbfgs import lbfgs_steps
 from .objective import Objective
 from .stopping import OptimumTest
-from .textbook import WRONG_JAC, textbook_steps
+from .textbook import WRONG_JAC, Textbook
 
 DEFAULT_TOL = 1e-6  # its square, the relative error in the value, is still above rounding
 _RULES = rules_of(Descent) | {"maximize": FLAG}
@@ -43,8 +45,10 @@ def gradient_descent(
     tol: float | str | None = "auto",
     stop: str = "optimum",
     max_iter: int = 1000,
-    momentum: float = 0.0,
-    schedule: str = "auto",
+    optimizer: str = "plain",
+    momentum: float | str = "auto",
+    decay: float | str = "auto",
+    schedule: str | Callable[[int], float] = "auto",
     power_t: float = 0.25,
     n_iter_no_change: int = 5,
     callback: Callable[..., Any] | None = None,
@@ -71,7 +75,9 @@ def gradient_descent(
         ``jac(x, *args)`` returns the gradient. True says that `fun` returns the value and the
         gradient. By default it comes from central differences.
     alpha : float or "auto", default="auto"
-        The learning rate. "auto" takes L-BFGS steps with a line search.
+        The learning rate. "auto" takes L-BFGS steps with a line search. But if an `optimizer`,
+        `momentum` or `schedule` is asked for, it runs that, at a rate picked by trial descents of
+        up to 100 steps.
     maximize : bool, default=False
         Climb instead.
     tol : float, "auto" or None, default="auto"
@@ -82,8 +88,8 @@ def gradient_descent(
         "loss": `fun` is down to `tol`, or up to it when maximising.
     max_iter : int, default=1000
         The most steps.
-    momentum, schedule, power_t, n_iter_no_change
-        As in `GDRegressor`, for a numeric `alpha`. The "auto" schedule is constant.
+    optimizer, momentum, decay, schedule, power_t, n_iter_no_change
+        As in `GDRegressor`, for batch descent of a smooth loss.
     callback : callable, optional
         Called after each step with ``x``, or with an ``OptimizeResult`` if its argument is
         named ``intermediate_result``. It can raise ``StopIteration``.
@@ -101,8 +107,8 @@ def gradient_descent(
     -------
     scipy.optimize.OptimizeResult
         With ``x``, ``fun``, ``jac``, ``success``, ``status``, ``message``, ``nit``, ``nfev`` and
-        ``njev``; and ``loss_curve`` and ``path``, the value and the point at the start and after
-        each step.
+        ``njev``; ``loss_curve`` and ``path``, the value and the point at the start and after each
+        step; and ``alpha``, the rate that was used, which is "auto" for L-BFGS.
 
     Raises
     ------
@@ -137,11 +143,16 @@ def gradient_descent(
             raise ValueError("fun or its gradient is not finite at x0.")
         distance = threshold if stop == "optimum" and threshold is not None else np.nan
         test = OptimumTest(function, x, distance, max_iter)
-        if isinstance(alpha, str):
+        rule = UpdateRule.named(optimizer, momentum, decay)
+        if alpha == "auto" and not asks_for_steps(rule, schedule):
             steps = lbfgs_steps(function, x, test)
         else:
-            rates = Schedule.named(schedule, alpha, power_t, n_iter_no_change)
-            steps = textbook_steps(function, x, test, Optimizer(rates, momentum))
+            if alpha == schedule == "auto" and rule.hovers:
+                schedule = "adaptive"
+            rates = Schedule.named(schedule, np.nan, power_t, n_iter_no_change)
+            descents = Textbook(function, x, test, Optimizer(rates, rule))
+            alpha = descents.picked_rate() if isinstance(alpha, str) else float(alpha)
+            steps = descents.steps(alpha)
         run = Run((Iterate(*step) for step in steps), stop, threshold, max_iter, keep_path=True)
         while run.reason is None:
             before = run.latest
@@ -173,6 +184,7 @@ def gradient_descent(
         njev=function.n_gradients,
         loss_curve=sign * np.array(run.costs),
         path=np.reshape(run.path, (-1, *start.shape)),
+        alpha=alpha,
     )
     if options.get("return_all"):
         result.allvecs = list(result.path)

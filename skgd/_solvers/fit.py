@@ -13,17 +13,15 @@ from .._objective.penalty import Penalty
 from .gap import check_on_rows, exact_fit_floor, unresolved_gap
 from .gradient import Optimizer, Path, batch_descent, epochs, stochastic_descent
 from .loop import Iterate, Run
-from .problem import Problem, row_scaling, starting_point
+from .problem import Problem, row_epochs, row_scaling, starting_point
+from .record import Record
 from .ridge_path import ridge_path
-from .schedules import SGDState
-from .stability import Stability
+from .schedules import Schedule, SGDState
+from .stability import DivergenceError, Stability
 
 # Told the cost and given a way to get the parameters after each epoch. True stops the descent.
 type Observer = Callable[[float, Callable[[], Array]], bool]
 
-# The relative fall of J for which another automatic epoch of row steps is taken, and the most of
-# them. Early stopping is a wish to approach the minimum slowly.
-_ROW_EPOCHS, _EARLY_STOPPING_ROW_EPOCHS = (0.1, 8), (1e-3, 100)
 _ROUNDING_GAP = 1e-4  # that rounding may add to a converged fit's gap, unless tol is wider
 
 
@@ -40,6 +38,17 @@ class Result(NamedTuple):
     path: Array | None = None
     held_out_costs: Array | None = None
     least_cost: float = nan
+    alpha: float | None = None  # None for the automatic solver
+    step_costs: Array | None = None
+
+
+class Started(NamedTuple):
+    """A problem's descent, from when it starts."""
+
+    run: Run
+    state: SGDState
+    alpha: float | None
+    record: Record | None
 
 
 def descend(
@@ -54,16 +63,13 @@ def descend(
 
     Unless the problems `has_rows`, and not only their root and the latest few, J is not checked.
     """
-    states = [SGDState() for _ in problems]
-    runs = [_run(*pair, alpha, seed, starts) for pair in zip(problems, states, strict=True)]
+    descents = [_start(problem, alpha, seed, starts) for problem in problems]
     if observer:
-        _run_in_step(problems, runs, observer)
-    return [_result(*each, has_rows) for each in zip(problems, runs, states, strict=True)]
+        _run_in_step(problems, [descent.run for descent in descents], observer)
+    return [_result(*pair, has_rows) for pair in zip(problems, descents, strict=True)]
 
 
-def _run(
-    problem: Problem, state: SGDState, alpha: float | None, seed: int, starts: Array | None
-) -> Run:
+def _start(problem: Problem, alpha: float | None, seed: int, starts: Array | None) -> Started:
     settings, objective = problem.settings, problem.objective
     random_start = settings.init == "random"
     rng = np.random.default_rng(seed) if random_start or problem.batch_size else None
@@ -72,32 +78,45 @@ def _run(
         start = problem.columns.narrow(start)
     theta = starting_point(objective, start, rng if random_start else None)
     rng = rng if settings.shuffle else None
-    if alpha is None:
-        iterates = _automatic_steps(problem, theta, rng)
+    state, by_step = SGDState(), settings.store_path == "steps"
+    record = Record(theta) if by_step else None
+    if settings.textbook:
+        schedule = problem.stability.schedule(alpha)
+        alpha = schedule.alpha
+        iterates = _textbook_steps(problem, theta, schedule, state, rng, record)
     else:
-        iterates = _textbook_steps(problem, theta, alpha, state, rng)
+        iterates = _automatic_steps(problem, theta, rng, record)
 
     stop, tol, held_out = settings.stop, settings.tol, None
     if tol and stop != "optimum":
         tol = float(tol / objective.unit)
     if problem.held_out:
         held_out = replace(objective, data=problem.held_out, penalty=Penalty()).value
-    limits = (settings.max_iter, settings.store_path, held_out, settings.n_iter_no_change)
-    return Run(iterates, stop, tol, *limits)
+    keep_epochs = bool(settings.store_path) and not by_step
+    limits = (settings.max_iter, keep_epochs, held_out, settings.n_iter_no_change)
+    return Started(Run(iterates, stop, tol, *limits), state, alpha, record)
 
 
 def _textbook_steps(
-    problem: Problem, theta: Array, alpha: float, state: SGDState, rng: np.random.Generator | None
+    problem: Problem,
+    theta: Array,
+    schedule: Schedule,
+    state: SGDState,
+    rng: np.random.Generator | None,
+    record: Record | None,
 ) -> Iterator[Iterate]:
     """Gradient descent at a numeric rate, and nothing that was not asked for."""
     settings, objective = problem.settings, problem.objective
-    schedule, compiled = problem.stability.schedule(alpha), settings.solver == "stochastic"
-    optimizer = Optimizer(schedule, settings.momentum, problem.batch_size, compiled)
+    compiled = settings.solver == "stochastic"
+    optimizer = Optimizer(schedule, settings.rule, problem.batch_size, compiled, record=record)
     if problem.batch_size is None:
         path = batch_descent(objective.evaluate, objective.penalty, theta, optimizer, state)
     else:
         path = stochastic_descent(objective, theta, optimizer, state, rng)
-    path = problem.stability.guard(path, schedule)
+    if settings.store_path:
+        path = _guarded_with_path(problem, path, optimizer, record or Record(theta))
+    else:
+        path = problem.stability.guard(path, schedule)
     if settings.average:
         path = _averaged(path, objective.value)
 
@@ -107,6 +126,19 @@ def _textbook_steps(
     least, normaliser = _least_cost(problem)
     for theta, cost in path:
         yield Iterate(theta, cost, (cost - least) / normaliser)
+
+
+def _guarded_with_path(problem: Problem, path: Path, optimizer: Optimizer, record: Record) -> Path:
+    """`Stability.guard`, whose error also tells the way to the blow-up."""
+    by_step = optimizer.record is not None
+    if not (by_step and problem.batch_size):  # steps on a few rows are noted as they are taken
+        path = record.follow(path)
+    try:
+        yield from problem.stability.guard(path, optimizer.schedule)
+    except DivergenceError as error:
+        step_costs = record.costs * problem.objective.unit if by_step else None
+        error.keep_path(_in_user_units(problem, record.path)[:, 0], step_costs)
+        raise
 
 
 def _averaged(path: Path, cost_of: Callable[[Array], float]) -> Path:
@@ -120,39 +152,48 @@ def _averaged(path: Path, cost_of: Callable[[Array], float]) -> Path:
 
 
 def _automatic_steps(
-    problem: Problem, theta: Array, rng: np.random.Generator | None
+    problem: Problem, theta: Array, rng: np.random.Generator | None, record: Record | None
 ) -> Iterator[Iterate]:
     """Steps on a few rows, if asked for, while they pay; and then the automatic solver's."""
     objective, settings, repeated = problem.objective, problem.settings, 0
     if problem.batch_size:
-        for now in _row_steps(problem, theta, rng):
+        for now in _row_steps(problem, theta, rng, record):
             yield now
         theta, repeated = now.theta, 1
     if problem.held_out:
         steps = ridge_path(objective, theta, problem.minimum, problem.solver)
     else:
         steps = problem.solver(objective, theta, settings.accuracy)
-    yield from islice(steps, repeated, None)
+    yield from islice(record.follow(steps) if record else steps, repeated, None)
 
 
 def _row_steps(
-    problem: Problem, theta: Array, rng: np.random.Generator | None
+    problem: Problem, theta: Array, rng: np.random.Generator | None, record: Record | None
 ) -> Iterator[Iterate]:
     """Far from the minimum any few rows point the right way. Near it they disagree."""
     objective, settings, data = problem.objective, problem.settings, problem.data
     outer = objective.scaling
     inner = problem.objective_in(row_scaling(data.rows, data.moments, outer, data.rows.density()))
     schedule = Stability(inner, data.moments, problem.batch_size, settings).automatic_schedule()
-    compiled = settings.solver == "stochastic"
-    optimizer = Optimizer(schedule, 0.0, problem.batch_size, compiled, clipped=True)
-    least_gain, most = _EARLY_STOPPING_ROW_EPOCHS if problem.held_out else _ROW_EPOCHS
+    least_gain, most = row_epochs(early_stopping=problem.held_out is not None)
+
+    def in_outer(thetas: Array) -> Array:
+        return np.maximum(outer.from_user(inner.scaling.to_user(thetas)), objective.penalty.lowest)
 
     yield Iterate(theta, cost := objective.value(theta))
     start = inner.scaling.from_user(outer.to_user(theta))
+    own = record and Record(start)  # since an epoch that gains nothing is taken back
+    compiled = settings.solver == "stochastic"
+    optimizer = Optimizer(
+        schedule, batch_size=problem.batch_size, compiled=compiled, clipped=True, record=own
+    )
     for moved in islice(epochs(inner, start, optimizer, SGDState(), rng), most):
-        theta = np.maximum(outer.from_user(inner.scaling.to_user(moved)), objective.penalty.lowest)
+        theta = in_outer(moved)
         before, cost = cost, objective.value(theta)
         if cost < before:
+            if record and own:
+                record.extend(in_outer(own.path[1:]), own.costs)
+                own.restart(moved)
             yield Iterate(theta, cost)
         if not cost < (1 - least_gain) * before:
             return
@@ -189,7 +230,8 @@ def _in_user_units(problem: Problem, theta: Array) -> Array:
     return params if isinstance(problem.target, slice) else params[..., None, :]
 
 
-def _result(problem: Problem, run: Run, state: SGDState, has_rows: bool) -> Result:
+def _result(problem: Problem, descent: Started, has_rows: bool) -> Result:
+    run, state, alpha, record = descent
     objective, settings, now = problem.objective, problem.settings, run.finish().result
     gap, least, hidden = nan, nan, 0.0
     if now.normaliser is not None:
@@ -204,18 +246,25 @@ def _result(problem: Problem, run: Run, state: SGDState, has_rows: bool) -> Resu
             hidden += unresolved_gap(problem.automatic, problem.penalty, problem.minimum)
     is_false = run.reason == "optimum" and hidden > max(settings.tol or 0.0, _ROUNDING_GAP)
 
-    costs = np.array(run.costs) * objective.unit
+    def total(costs: Any) -> Array:
+        """A series of costs in the user's units, summed over the problem's targets."""
+        costs = np.array(costs) * objective.unit
+        return costs.sum(axis=1) if costs.ndim > 1 else costs
+
+    path = record.path if record else np.array(run.path) if run.path else None
     return Result(
         _in_user_units(problem, now.theta),
-        costs.sum(axis=1) if costs.ndim > 1 else costs,
+        total(run.costs),
         "rounding" if is_false else str(run.reason),
         gap + hidden,
         problem.epsilon,
         problem.whole_penalty,
         state,
-        _in_user_units(problem, np.array(run.path)) if run.path else None,
+        None if path is None else _in_user_units(problem, path),
         np.array(run.held_out_costs) * objective.unit if run.held_out_costs else None,
-        float(least * objective.unit) if costs.ndim == 1 else nan,
+        float(least * objective.unit) if np.ndim(now.cost) == 0 else nan,
+        alpha,
+        total(record.costs) if record else None,
     )
 
 

@@ -1,7 +1,8 @@
 """Gradient descent on all the rows, on a mini-batch or on one row: theta -= alpha * gradient.
 
 Steps on a few rows are Robbins and Monro's (1951). Momentum is Polyak's heavy ball (1964). The
-penalty is applied after each step by its proximal operator.
+other rules of `rules.py` first rework the gradient and the rate. The penalty is applied after each
+step by its proximal operator.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,13 +15,17 @@ from .._data.source import Block
 from .._objective.objective import Objective
 from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
+from .record import Record
+from .rules import UpdateRule, plain
 from .schedules import Schedule, SGDState
 
 type Path = Iterator[tuple[Array, float]]  # theta and J: at the start, then after each epoch
 
+LEAST_RATE = 1e-100  # stands for a rate of 0 where missed steps are counted, by dividing by it
 
-def update(theta: Any, gradient: Any, alpha: float, momentum: float, previous: Any) -> Any:
-    """The update rule, for arrays or, once compiled, for numbers. Returns theta and its state."""
+
+def update(theta: Any, gradient: Any, alpha: Any, momentum: float, previous: Any) -> Any:
+    """A step, for arrays or, once compiled, for numbers. Returns theta and momentum's state."""
     if momentum:
         theta, previous = theta + momentum * (theta - previous), theta
     theta -= alpha * gradient
@@ -32,8 +37,8 @@ class Optimizer(NamedTuple):
 
     Attributes
     ----------
-    schedule, momentum
-        The learning rate of each step, and the share of the last step that is added to it.
+    schedule, rule
+        The learning rate of each step, and how that and the gradient become the step.
     batch_size : int or None
         Rows in a step; None for all.
     compiled : bool
@@ -41,13 +46,21 @@ class Optimizer(NamedTuple):
     clipped : bool
         Shorten any step that would pass the minimum of its own rows, as passive-aggressive
         learners do (Crammer et al., 2006).
+    record : Record or None
+        Where to note each step on a few rows.
     """
 
     schedule: Schedule
-    momentum: float = 0.0
+    rule: UpdateRule = UpdateRule()
     batch_size: int | None = None
     compiled: bool = False
     clipped: bool = False
+    record: Record | None = None
+
+    @property
+    def skips_zeros(self) -> bool:
+        """Whether a step on sparse rows may leave the other columns for later."""
+        return self.rule.skips_zeros and self.record is None
 
 
 def batch_descent(
@@ -58,11 +71,16 @@ def batch_descent(
     state: SGDState,
 ) -> Path:
     """Descend any function, with its whole gradient in each step."""
-    schedule, momentum, previous = optimizer.schedule, optimizer.momentum, theta
+    schedule, rule = optimizer.schedule, optimizer.rule
+    momentum, previous = rule.heavy_ball, theta
+    is_plain = rule.formula is plain
+    rule.resume(state, len(theta))
     while True:
         cost, gradient = evaluate(theta)
         yield theta, cost
         alpha = schedule.next_rate(state, cost)
+        if not is_plain:
+            gradient, alpha = rule.apply(gradient, alpha, state, state.memory)
         theta, previous = update(theta.copy(), gradient, alpha, momentum, previous)
         theta = penalty.prox(theta, alpha)
 
@@ -108,6 +126,7 @@ def epochs(
         weight = None if block.weight is None else block.weight / mean_weight
         return Block(block.X, scaling.target(block.y[:, objective.target]), weight)
 
+    optimizer.rule.resume(state, len(theta))
     while True:
         theta, previous = theta.copy(), theta - state.velocity
         if optimizer.compiled:
@@ -118,7 +137,7 @@ def epochs(
         else:
             blocks = map(scaled, rows.in_sequence(rng, optimizer.batch_size or 1))
             theta, previous = _epoch(blocks, objective, scaling, optimizer, state, theta, previous)
-        state.velocity = theta - previous if optimizer.momentum else 0.0
+        state.velocity = theta - previous if optimizer.rule.heavy_ball else 0.0
         yield theta
 
 
@@ -133,18 +152,27 @@ def _epoch(
 ) -> tuple[Array, Array]:
     """One step for each mini-batch."""
     loss, penalty, size = objective.loss, objective.penalty, optimizer.batch_size or 1
-    lazy, scratch = LazyPenalty(penalty), np.empty(len(theta), np.int32)
+    rule, record, skips_zeros = optimizer.rule, optimizer.record, optimizer.skips_zeros
+    momentum, is_plain = rule.heavy_ball, rule.formula is plain
+    lazy, scratch = LazyPenalty(penalty, rule, state), np.empty(len(theta), np.int32)
+    thetas, costs = [], []
 
-    def step(batch: Block, scaling: Scaling, theta: Array, alpha: float) -> tuple[Array, float]:
+    def step(
+        batch: Block, scaling: Scaling, theta: Array, alpha: float, memory: Any
+    ) -> tuple[Array, float]:
         nonlocal previous
         eta = scaling.matvec(batch.X, theta)
+        if record:
+            costs.append(batch.total(loss.value(batch.y, eta)) / len(eta) + penalty.value(theta))
         derivative = loss.derivative(batch.y, eta)
         gradient = scaling.rmatvec(batch.X, batch.weigh(derivative))
         gradient /= len(eta)
         if optimizer.clipped:
             bends = loss.secant(batch.y, eta, derivative) * scaling.matvec(batch.X, gradient) ** 2
             alpha = clip_rate(alpha, gradient @ gradient, batch.total(bends) / len(eta))
-        theta, previous = update(theta, gradient, alpha, optimizer.momentum, previous)
+        if not is_plain:
+            gradient, alpha = rule.apply(gradient, alpha, state, memory)
+        theta, previous = update(theta, gradient, alpha, momentum, previous)
         return theta, alpha
 
     for block in blocks:
@@ -152,18 +180,26 @@ def _epoch(
         rates = optimizer.schedule.next_rates(state, n_rows, size).tolist()
         for start, alpha in zip(range(0, n_rows, size), rates, strict=True):
             batch = block.cut(start, start + size)
-            packed = None if optimizer.momentum else batch.X.packed(scratch)
+            packed = batch.X.packed(scratch) if skips_zeros else None
             if packed is None:
-                theta = penalty.prox(*step(batch, scaling, lazy.applied(theta), alpha))
+                theta = lazy.applied(theta)
+                theta = penalty.prox(*step(batch, scaling, theta, alpha, state.memory))
+                if record:
+                    thetas.append(theta.copy())
                 continue
             X, columns, positions = packed
             entries = np.append(columns, len(theta) - 1)
             local_penalty = penalty.on(entries)
             local = lazy.caught_up(theta[entries], entries, local_penalty)
-            local, alpha = step(batch._replace(X=X), scaling.on(columns), local, alpha)
-            local = local_penalty.prox(local, alpha)
+            memory = None if is_plain else state.memory[:, entries]
+            local, rate = step(batch._replace(X=X), scaling.on(columns), local, alpha, memory)
+            local = local_penalty.prox(local, rate)
             theta[columns], theta[-1] = local[positions], local[-1]
-            lazy.record(entries, alpha)
+            if memory is not None:
+                state.memory[:, entries] = memory[:, np.append(positions, -1)]
+            lazy.record(entries, rate if is_plain else alpha)
+    if record:
+        record.extend(np.array(thetas), np.array(costs))
     return lazy.applied(theta), previous
 
 
@@ -177,6 +213,7 @@ class LazyPenalty:
 
     They are made up later (Langford, Li and Zhang, 2009), as so many steps at the latest rate.
     That is exact for a constant rate or for L1 alone, and otherwise right to first order.
+    AdaGrad's factor on a coefficient's rate stays the same while its column is absent.
 
     Attributes
     ----------
@@ -186,21 +223,26 @@ class LazyPenalty:
         What `total` was when each coefficient was last up to date.
     """
 
-    def __init__(self, penalty: Penalty) -> None:
+    def __init__(self, penalty: Penalty, rule: UpdateRule, state: SGDState) -> None:
         self.penalty, self.total, self.alpha = penalty, 0.0, 0.0
+        self.rule, self.state = rule, state
         self.seen = np.zeros(len(penalty.l1))
 
     def record(self, entries: Array, alpha: float) -> None:
         """Take note of a step that only these entries took."""
         if self.penalty.active:
-            self.total, self.alpha = self.total + alpha, alpha
+            self.total, self.alpha = self.total + alpha, max(alpha, LEAST_RATE)
             self.seen[entries] = self.total
 
     def caught_up(self, theta: Array, entries: Array | slice, penalty: Penalty) -> Array:
         """Some entries of theta, given with their penalty, brought up to date."""
         if not self.total:
             return theta
-        return penalty.repeated_prox(theta, self.total - self.seen[entries], self.alpha)
+        missed, alpha = self.total - self.seen[entries], self.alpha
+        if self.rule.adaptive:
+            factor = self.rule.idle_factor(self.state.memory[:, entries])
+            missed, alpha = missed * factor, alpha * factor
+        return penalty.repeated_prox(theta, missed, alpha)
 
     def applied(self, theta: Array) -> Array:
         """All of theta, brought up to date."""

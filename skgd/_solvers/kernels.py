@@ -21,12 +21,22 @@ from .._data.source import Block
 from .._objective.objective import Objective
 from .._objective.penalty import discounted_rates, prox, shrink, soft_threshold
 from .._objective.scaling import Scaling
-from .gradient import Optimizer, clip_rate, update
+from .gradient import LEAST_RATE, Optimizer, clip_rate, update
+from .rules import RULES, Formula, plain
 from .schedules import SGDState
 
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _jitable = register_jitable(**_OPTIONS)
-_FORMULAS = (update, clip_rate, soft_threshold, shrink, prox, discounted_rates)
+_register = cache(_jitable)  # for a formula that several kernels share
+_FORMULAS: tuple[Callable[..., Any], ...] = (
+    update,
+    clip_rate,
+    soft_threshold,
+    shrink,
+    prox,
+    discounted_rates,
+)
+_FORMULAS += tuple(rule.formula for rule in RULES.values())
 for _formula in _FORMULAS:
     _jitable(_formula)
 
@@ -34,6 +44,7 @@ for _formula in _FORMULAS:
 _THETA, _SCALE, _SEEN, _L2, _L1, _LOWEST, _RATES = range(7)
 _LOOKAHEAD, _CACHE_LINE, _PREFETCHED = 4, 64, 1024  # rows; bytes; bytes of a row
 _DENSE_VALUES = 2**18  # of sparse rows that are made dense at a time
+_NOTHING = np.empty((2, 0))  # for a memory or a trace that is not kept
 
 
 def compiled_epoch(
@@ -47,38 +58,61 @@ def compiled_epoch(
 ) -> Array:
     """Take one step for each row of each chunk, given as by `Source.one_by_one`."""
     (derivative, constants), penalty = objective.loss.formula(), objective.penalty
-    dense_rows, sparse_rows = _kernels(derivative)
-    rule = (constants, scaling.intercept, optimizer.clipped, penalty.active, penalty.smooth)
-    shared = (theta, previous, float(optimizer.momentum), *scaling[:2], *penalty[:3], rule)
+    rule, record = optimizer.rule, optimizer.record
+    dense_rows, sparse_rows = _kernels(derivative, rule.formula)
+    traits = (constants, scaling.intercept, optimizer.clipped, penalty.active, penalty.smooth)
+    memory = _NOTHING if rule.formula is plain else state.memory
+    shared = (theta, previous, rule.heavy_ball, *scaling[:2], *penalty[:3], traits, memory)
+
+    def dense_steps(X: Array, order: Array, y: Array, weight: Array, rates: Array) -> None:
+        trace = np.empty((len(y), len(theta) + 1)) if record else _NOTHING
+        start = theta.copy() if record else theta
+        rule_constants = (state.updates, rule.momentum, rule.decay)
+        dense_rows(X, order, y, weight, rates, *shared, rule_constants, trace)
+        state.updates += len(y)
+        if record:
+            thetas, eta = trace[:, :-1], trace[:, -1]
+            penalties = penalty.value(np.vstack([start, thetas[:-1]]))
+            record.extend(thetas, weight * objective.loss.value(y, eta) + penalties)
+
     columns, total = None, 0.0
     for (X, y, weight), order in chunks:
         rates = optimizer.schedule.next_rates(state, len(y), 1)
         steps = (y, np.ones(len(y)) if weight is None else weight, rates)
         buffers = tuple(map(_plain, X.buffers()))
         if len(buffers) == 1:
-            dense_rows(*buffers, order, *steps, *shared)
-        elif optimizer.momentum:  # every parameter moves, so the rows may as well be dense
-            for part in np.array_split(np.arange(len(y)), 1 + len(y) * len(theta) // _DENSE_VALUES):
+            dense_steps(buffers[0], order, *steps)
+        elif not optimizer.skips_zeros:  # every parameter is needed, so the rows may be dense
+            n_parts = min(1 + len(y) * len(theta) // _DENSE_VALUES, len(y))
+            for part in np.array_split(np.arange(len(y)), n_parts):
                 rows, own = _plain(X[order[part]].toarray()), (each[part] for each in steps)
-                dense_rows(rows, np.arange(len(part)), *own, *shared)
+                dense_steps(rows, np.arange(len(part)), *own)
         else:
             if columns is None:
                 needed = _RATES if not penalty.smooth else _L1 if penalty.active else _SEEN
                 fields = (theta, np.append(scaling.inverse_scale, 0), 0 * theta, penalty.l2)
                 columns = np.column_stack((*fields, penalty.l1, penalty.lowest)[:needed])
-            total = sparse_rows(*buffers, order, *steps, columns, total, rule)
+            total = sparse_rows(*buffers, order, *steps, columns, total, traits, memory)
 
     if columns is None:
         return theta
     if not penalty.active:
         return columns[:, _THETA].copy()
-    return penalty.repeated_prox(columns[:, _THETA], total - columns[:, _SEEN], rates[-1])
+    factor = rule.idle_factor(memory) if rule.adaptive else 1.0
+    missed, alpha = total - columns[:, _SEEN], max(rates[-1], LEAST_RATE)
+    return penalty.repeated_prox(columns[:, _THETA], factor * missed, factor * alpha)
 
 
 @cache
-def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The loops over dense and sparse rows, for one formula of a loss's derivative."""
-    _jitable(derivative)
+def _kernels(
+    derivative: Callable[..., float], formula: Formula
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The loops over dense and sparse rows, for one loss's derivative and one update rule.
+
+    If `trace` has rows, each gets theta after a step, and the linear predictor that the step saw.
+    """
+    _register(derivative)
+    has_memory = formula is not plain  # a constant to the compiler, which drops the other branch
 
     def dense_rows(
         X: Array,
@@ -94,9 +128,14 @@ def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Call
         l1: Array,
         l2: Array,
         lowest: Array,
-        rule: Any,
+        traits: Any,
+        memory: Array,
+        rule_constants: tuple[float, float, float],
+        trace: Array,
     ) -> None:
-        constants, intercept, clipped, penalised, smooth = rule
+        constants, intercept, clipped, penalised, smooth = traits
+        updates, own_momentum, decay = rule_constants
+        mean, square = memory[0], memory[1]
         n, d = len(order), X.shape[1]
         z = np.full(d + 1, intercept)
         for i in range(n):
@@ -109,20 +148,34 @@ def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Call
             slope, alpha = weight[i] * derivative(y[i], eta, *constants), rates[i]
             if clipped:
                 alpha = clip_rate(alpha, abs(eta - y[i]), abs(slope) * norm)
-            if momentum:
+            if has_memory:
+                t = updates + i + 1
                 for j in range(d + 1):
-                    theta[j], previous[j] = update(
-                        theta[j], slope * z[j], alpha, momentum, previous[j]
+                    direction, rate, mean[j], square[j] = formula(
+                        slope * z[j], alpha, mean[j], square[j], t, own_momentum, decay
                     )
+                    theta[j], previous[j] = update(theta[j], direction, rate, momentum, previous[j])
+                    if penalised:
+                        theta[j] = prox(theta[j], rate, l1[j], l2[j], lowest[j])
             else:
+                if momentum:
+                    for j in range(d + 1):
+                        theta[j], previous[j] = update(
+                            theta[j], slope * z[j], alpha, momentum, previous[j]
+                        )
+                else:
+                    for j in range(d + 1):
+                        theta[j] = update(theta[j], slope * z[j], alpha, 0.0, 0.0)[0]
+                if not smooth:
+                    for j in range(d):
+                        theta[j] = prox(theta[j], alpha, l1[j], l2[j], lowest[j])
+                elif penalised:
+                    for j in range(d):
+                        theta[j] = shrink(theta[j], alpha, l2[j])
+            if trace.size:
                 for j in range(d + 1):
-                    theta[j] = update(theta[j], slope * z[j], alpha, 0.0, 0.0)[0]
-            if not smooth:
-                for j in range(d):
-                    theta[j] = prox(theta[j], alpha, l1[j], l2[j], lowest[j])
-            elif penalised:
-                for j in range(d):
-                    theta[j] = shrink(theta[j], alpha, l2[j])
+                    trace[i, j] = theta[j]
+                trace[i, d + 1] = eta
 
     def sparse_rows(
         data: Array,
@@ -134,9 +187,11 @@ def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Call
         rates: Array,
         columns: Array,
         total: float,
-        rule: Any,
+        traits: Any,
+        memory: Array,
     ) -> float:
-        constants, intercept, clipped, penalised, smooth = rule
+        constants, intercept, clipped, penalised, smooth = traits
+        square = memory[1]
         n, longest = len(order), 0
         for position in order:
             longest = max(longest, indptr[position + 1] - indptr[position])
@@ -159,8 +214,13 @@ def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Call
                     columns[j, _SEEN] = total
                 if not smooth:
                     row[_L1, k], row[_LOWEST, k] = columns[j, _L1], columns[j, _LOWEST]
+                if has_memory and penalised:  # a factor on the rate is one on the strengths
+                    factor = formula(0.0, 1.0, 0.0, square[j], 1.0, 0.0, 0.0)[1]
+                    row[_L2, k] *= factor
+                    if not smooth:
+                        row[_L1, k] *= factor
             if penalised:
-                _catch_up(row, count, rates[i], smooth)
+                _catch_up(row, count, max(rates[i], LEAST_RATE), smooth)
             eta, norm = intercept * columns[-1, _THETA], intercept
             for k in range(count):
                 eta += z[k] * theta[k]
@@ -170,8 +230,14 @@ def _kernels(derivative: Callable[..., float]) -> tuple[Callable[..., Any], Call
                 alpha = clip_rate(alpha, abs(eta - y[i]), abs(slope) * norm)
             for k in range(count):
                 j = np.uintp(indices[start + k])
-                columns[j, _THETA] = update(theta[k], slope * z[k], alpha, 0.0, 0.0)[0]
-            columns[-1, _THETA] = update(columns[-1, _THETA], slope * intercept, alpha, 0.0, 0.0)[0]
+                g, rate = slope * z[k], alpha
+                if has_memory:
+                    g, rate, _, square[j] = formula(g, alpha, 0.0, square[j], 1.0, 0.0, 0.0)
+                columns[j, _THETA] = update(theta[k], g, rate, 0.0, 0.0)[0]
+            g, rate = slope * intercept, alpha
+            if has_memory:
+                g, rate, _, square[-1] = formula(g, alpha, 0.0, square[-1], 1.0, 0.0, 0.0)
+            columns[-1, _THETA] = update(columns[-1, _THETA], g, rate, 0.0, 0.0)[0]
             total += alpha  # this step's own proximal step waits with the others
         return total
 

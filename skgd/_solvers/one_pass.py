@@ -18,6 +18,7 @@ from .fit import Result
 from .gradient import Optimizer, epochs
 from .pilot import EFFICIENT, LEAST_RESIDUAL, huber_epsilon, robust_scaling
 from .problem import row_scaling, starting_point, textbook_scaling
+from .record import Record, require_room
 from .schedules import Schedule, SGDState
 from .select import default_batch_size
 from .settings import Settings
@@ -91,7 +92,7 @@ def one_pass(
     if epsilon is None:
         loss = huber(epsilon := _huber_epsilon(data, target, whole, settings, state))
     size = min(settings.batch_size or default_batch_size(rows, n_rows), n_rows)
-    if alpha is None:
+    if not settings.textbook:
         scaling = Scaling.standard(whole, rows.n_features, target, settings.fit_intercept)
         scaling = row_scaling(rows, whole, scaling, np.maximum(history.density, 1 / whole.n_rows))
     else:
@@ -99,7 +100,11 @@ def one_pass(
         size = n_rows if settings.solver == "batch" else size
     size = 1 if settings.solver == "stochastic" else size
     objective = Objective.scaled(data, target, scaling, loss, settings.penalty)
-    stability = Stability(objective, whole, None if settings.solver == "batch" else size, settings)
+    picks_rate = settings.textbook and alpha is None  # for a stream, in which every step is noisy
+    is_batch = settings.solver == "batch" and not picks_rate
+    stability = Stability(objective, whole, None if is_batch else size, settings)
+    if picks_rate:
+        alpha = stability.picked_rate()
 
     rng = np.random.default_rng(history.seed)
     reported = starting_point(objective, params, rng if settings.init == "random" else None)
@@ -119,13 +124,23 @@ def one_pass(
         if schedule.patience:  # there are always more rows, so the rate must never die out
             schedule = schedule._replace(floor=min(alpha, 1 / (state.steps + 1)))
 
-    momentum, compiled = settings.momentum if alpha else 0.0, settings.solver == "stochastic"
-    optimizer = Optimizer(schedule, momentum, size, compiled, clipped=alpha is None)
+    record = None
+    if settings.store_path == "steps":
+        width = history.columns.width if history.columns else rows.n_features
+        require_room(int(-(-n_rows // size)), width, data.n_targets)
+        record = Record(start)
+    compiled = settings.solver == "stochastic"
+    optimizer = Optimizer(schedule, settings.rule, size, compiled, alpha is None, record)
     order, mean_weight = rng if settings.shuffle else None, whole.total / whole.n_rows
     theta = next(epochs(objective, start, optimizer, state, order, mean_weight))
     before, after = objective.value(reported), objective.value(theta)
+    step_costs = record.costs * objective.unit if record else None
     if alpha and not after <= max(BLOW_UP * stability.null_cost, before):
-        raise stability.error(alpha, [before, after])
+        error = stability.error(alpha, [before, after])
+        if settings.store_path:
+            path = scaling.to_user(record.path if record else np.array([reported, theta]))
+            error.keep_path(history.columns.widen(path) if history.columns else path, step_costs)
+        raise error
     if schedule.patience:
         _observe(schedule, state, before * objective.unit, n_rows)
     if settings.average:
@@ -134,7 +149,10 @@ def one_pass(
 
     path = scaling.to_user(np.array([reported, theta]))[:, None]
     costs, kept = np.array([before, after]) * objective.unit, path if settings.store_path else None
-    return Result(path[1], costs, "max_iter", nan, epsilon, penalty, state, kept)
+    if record:
+        kept = scaling.to_user(record.path)[:, None]
+    result = Result(path[1], costs, "max_iter", nan, epsilon, penalty, state, kept)
+    return result._replace(alpha=alpha, step_costs=step_costs)
 
 
 def _huber_epsilon(

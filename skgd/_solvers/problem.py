@@ -21,12 +21,16 @@ from .evidence import is_tall, resolve_penalty
 from .least_squares import direct_steps
 from .loop import Iterate
 from .pilot import huber_epsilon, robust_scaling
+from .record import require_room
 from .select import Solver, choose_solver, default_batch_size, is_mostly_empty
 from .settings import Settings
 from .stability import Stability
 
 _REFERENCE_EPOCHS = 1000  # the most that are spent on finding min J for a stopping test
 _REFERENCE_MARGIN = 100  # by which that is found more accurately than the test needs
+# The relative fall of J for which another automatic epoch of row steps is taken, and the most of
+# them. Early stopping is a wish to approach the minimum slowly.
+_ROW_EPOCHS, _EARLY_STOPPING_ROW_EPOCHS = (0.1, 8), (1e-3, 100)
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,17 @@ class Problem:
         steps = self.solver(self.automatic, np.zeros(self.data.rows.n_features + 1), accuracy)
         return deque(islice(steps, _REFERENCE_EPOCHS), maxlen=1)[0]
 
+    @property
+    def most_steps(self) -> int:
+        """How many steps a descent can take."""
+        settings, epochs = self.settings, self.settings.max_iter
+        if self.batch_size is None:
+            return epochs
+        per_epoch = int(-(-self.data.moments.n_rows // self.batch_size))
+        if settings.textbook:
+            return epochs * per_epoch
+        return epochs + min(epochs, row_epochs(self.held_out is not None)[1]) * per_epoch
+
     def objective_in(self, scaling: Scaling) -> Objective:
         return Objective.scaled(self.data, self.target, scaling, self.loss, self.penalty)
 
@@ -129,7 +144,11 @@ def prepare(rows: Source, settings: Settings, held_out: Source | None = None) ->
     route = choose_solver(rows, settings)
     data = Data(rows, with_root(rows) if route.root else column_moments(rows))
     validation = Data(held_out, column_moments(held_out)) if held_out else None
-    return problems_of(data, settings, route.solver, validation, columns)
+    problems = problems_of(data, settings, route.solver, validation, columns)
+    if settings.store_path == "steps":
+        width = columns.width if columns else rows.n_features
+        require_room(problems[0].most_steps, width, data.n_targets)
+    return problems
 
 
 def problems_of(
@@ -158,6 +177,11 @@ def textbook_scaling(
     if not row_steps:
         return scaling
     return scaling._replace(center=rows.affordable_center(*scaling[:2]))
+
+
+def row_epochs(early_stopping: bool) -> tuple[float, int]:
+    """The least gain for which automatic steps on a few rows go on, and their most epochs."""
+    return _EARLY_STOPPING_ROW_EPOCHS if early_stopping else _ROW_EPOCHS
 
 
 def row_scaling(rows: Source, moments: Moments, standard: Scaling, density: Any) -> Scaling:

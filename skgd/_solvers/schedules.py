@@ -4,8 +4,10 @@ For the decay as 1 / t, see Bottou, Curtis and Nocedal (2018). For the average o
 iterates, see Rakhlin, Shamir and Sridharan (2012).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,8 @@ class SGDState:
         The last step, for momentum.
     n_averaged, sums, counts
         How many iterates `average` has seen, and two sums that cover the later ones.
+    rule, updates, memory
+        The update rule's name, how many steps it has taken, and its `mean` and `square` as rows.
     """
 
     steps: float = 0.0
@@ -40,6 +44,9 @@ class SGDState:
     n_averaged: int = 0
     sums: Any = 0.0
     counts: tuple[int, int] = (0, 0)
+    rule: str = "plain"
+    updates: float = 0.0
+    memory: Any = 0.0
 
     def include(self, theta: Array) -> None:
         """Add an iterate to the average, which covers the latest half to three quarters."""
@@ -71,6 +78,8 @@ class Schedule(NamedTuple):
         Let t count rows, and give a step the rates of all its rows together.
     proportional : bool
         Give a short last batch a short step, lest its rows count for more.
+    factor : callable or None
+        The user's function from the step's number, counted from 1, to a factor on alpha.
     """
 
     alpha: float
@@ -81,10 +90,15 @@ class Schedule(NamedTuple):
     floor: float = 0.0
     per_row: bool = False
     proportional: bool = False
+    factor: Callable[[int], float] | None = None
 
     @classmethod
-    def named(cls, name: str, alpha: float, power_t: float, patience: int) -> Schedule:
+    def named(
+        cls, name: str | Callable[[int], float], alpha: float, power_t: float, patience: int
+    ) -> Schedule:
         """The schedule for a value of the `schedule` parameter; "auto" is constant."""
+        if callable(name):
+            return cls(alpha, factor=name)
         if name == "invscaling":
             return cls(alpha, decay=1.0, power=power_t)
         return cls(alpha, patience=patience if name == "adaptive" else None)
@@ -92,7 +106,7 @@ class Schedule(NamedTuple):
     def next_rate(self, state: SGDState, cost: float) -> float:
         """The rate of a step on all the rows, from a point of this cost."""
         t, state.steps = state.steps, state.steps + 1
-        if not self.decay and self.patience is None:
+        if not self.decay and self.patience is None and self.factor is None:
             return self.alpha
         self.observe(state, cost)
         return float(self._rate(state, t))
@@ -119,8 +133,23 @@ class Schedule(NamedTuple):
             state.lowest, state.stalls, state.cuts = cost, 0, state.cuts + 1
 
     def _rate(self, state: SGDState, t: Any) -> Any:
+        if self.factor is not None:
+            factors = [_checked(self.factor, int(step) + 1) for step in np.ravel(t).tolist()]
+            return self.alpha * np.reshape(factors, np.shape(t))
         alpha = self.alpha * _CUT**state.cuts
         if not self.decay:
             return np.full_like(t, max(alpha, self.floor))
         slowing = (1 + self.decay * np.maximum(t - self.hold, 0)) ** self.power
         return np.maximum(alpha / slowing, self.floor)
+
+
+def _checked(schedule: Callable[[int], float], step: int) -> float:
+    factor: Any = schedule(step)
+    if isinstance(factor, np.ndarray) and not factor.ndim:  # as np.where returns
+        factor = factor.item()
+    if not (isinstance(factor, float | Real) and 0 <= float(factor) < inf):
+        raise ValueError(
+            "The 'schedule' function must return a factor on alpha, a finite number of 0 or more; "
+            f"got {factor!r} for step {step}."
+        )
+    return float(factor)

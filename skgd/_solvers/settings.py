@@ -1,11 +1,13 @@
 """What the solvers are told of an estimator's parameters."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._objective.losses import Loss
 from .._objective.penalty import Penalty
+from .rules import UpdateRule
 
 _FINEST_GAP, _FINEST_GAP_WITH_KINK = 1e-14, 1e-10  # that float64 lets automatic steps certify
 
@@ -22,7 +24,9 @@ class Settings(NamedTuple):
     epsilon : float or None
         None if it is Huber's, and has to come from the data.
     textbook : bool
-        Whether the rate is a number.
+        Whether the steps are those of `rule`, at a rate that is given or that `Stability` picks.
+    rule : UpdateRule
+        From `optimizer`, `momentum` and `decay`.
     """
 
     loss: Loss
@@ -38,8 +42,8 @@ class Settings(NamedTuple):
     max_iter: int
     fit_intercept: bool
     standardize: bool
-    momentum: float
-    schedule: str
+    rule: UpdateRule
+    schedule: str | Callable[[int], float]
     power_t: float
     average: bool
     init: str
@@ -47,7 +51,7 @@ class Settings(NamedTuple):
     early_stopping: bool
     n_iter_no_change: int
     shuffle: bool
-    store_path: bool
+    store_path: bool | str
 
     @property
     def has_unitless_strength(self) -> bool:

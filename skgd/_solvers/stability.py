@@ -1,13 +1,17 @@
 """Which learning rates are stable, and what happens to those that are not.
 
 Gradient descent with momentum m on a quadratic is stable for alpha < 2 (1 + m) / L, where L is the
-Hessian's largest eigenvalue (Polyak, 1964).
+Hessian's largest eigenvalue (Polyak, 1964). Nesterov's limit is that over 1 + 2 m. Both are where
+the descent flips the sign of its error in each step without shrinking it.
+
+An adaptive rule has no such limit: its steps are about alpha long, however steep J is. Its cost can
+leap and come back, so it has diverged only if it ends far above its start.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
-from typing import Any
+from sys import float_info
 
 import numpy as np
 
@@ -16,6 +20,7 @@ from .._data.moments import Moments
 from .._data.source import Block
 from .._objective.objective import Objective
 from .gradient import Path
+from .rules import adagrad, nesterov
 from .schedules import Schedule
 from .settings import Settings
 
@@ -25,6 +30,10 @@ _THRASHING = 5  # epochs far off, for a loss that cannot blow up
 _POWER_STEPS = 10  # find the largest curvature to well within the margin of a stable rate
 _IRRELEVANT = 1e-4  # a curvature, relative to the largest, too slight for any rate to matter
 _HOLD = 100  # steps; decay from the very first would quietly tame a rate that is far too large
+_NEAR_THE_LIMIT = 0.9  # the share of the greatest stable rate that a search goes up to
+_BOLD_ROW_STEPS = 4  # times the stable rate, which allows for the longest row in every step
+_BOLD_ADAPTIVE_STEPS = 30  # times the stable rate, which is then mid-way in a search's range
+_ADAM_SHARE = 0.3  # of the longest safe step, since Adam goes on that far for several steps
 
 
 class DivergenceError(ValueError):
@@ -36,6 +45,12 @@ class DivergenceError(ValueError):
     ----------
     loss_curve : ndarray
         The cost at the start and after each epoch, up to the one that gave it away.
+    coef_path, intercept_path : ndarray or None
+        With `store_path`, the way to the blow-up, for the target that diverged.
+    step_loss_curve : ndarray or None
+        With ``store_path="steps"``, each step's cost on its own rows.
+    path : ndarray or None
+        From `gradient_descent`, the point at the start and after each step.
     """
 
     __module__ = "skgd"
@@ -43,9 +58,15 @@ class DivergenceError(ValueError):
     def __init__(self, message: str, loss_curve: Sequence[float] | Array = ()) -> None:
         super().__init__(message)
         self.loss_curve = np.asarray(loss_curve, dtype=float)
+        self.coef_path: Array | None = None
+        self.intercept_path: Array | None = None
+        self.step_loss_curve: Array | None = None
+        self.path: Array | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.args[0], self.loss_curve)
+    def keep_path(self, params: Array, step_costs: Array | None) -> None:
+        """Take note of [coef, intercept] along the way, and of the steps' costs if known."""
+        self.coef_path, self.intercept_path = params[:, :-1], params[:, -1]
+        self.step_loss_curve = step_costs
 
 
 class Stability:
@@ -65,45 +86,69 @@ class Stability:
         self, objective: Objective, moments: Moments, batch_size: int | None, settings: Settings
     ) -> None:
         self.objective, self.moments, self.settings = objective, moments, settings
-        self.batch_size, self.momentum = batch_size, settings.momentum
+        self.batch_size, self.rule = batch_size, settings.rule
         scaling, y = objective.scaling, len(objective.scaling.center) + objective.target
         y_mean, y_std = scaling.target(moments.mean[y]), moments.std[y] / scaling.y_scale or 1.0
         self.curvature = objective.loss.typical_curvature(y_std)
-        self.null_cost = objective.loss.at_residual(np.hypot(y_mean, y_std))
+        self.y_size = np.hypot(y_mean, y_std)
+        self.null_cost = objective.loss.at_residual(self.y_size)
 
-    def schedule(self, alpha: float) -> Schedule:
-        """The schedule that the settings ask for, at a numeric rate."""
-        settings, noisy = self.settings, self.batch_size is not None
-        if settings.schedule != "auto" or (settings.loss.smooth and not noisy):
-            patience = settings.n_iter_no_change
-            return Schedule.named(settings.schedule, alpha, settings.power_t, patience)
-        decay = alpha * self._least_curvature() / 2
-        return Schedule(alpha, decay, hold=_HOLD * noisy, proportional=True)
+    def schedule(self, given: float | None) -> Schedule:
+        """The schedule that the settings ask for, at the given rate or else at `picked_rate`."""
+        alpha = given or self.picked_rate()
+        settings, noisy, name = self.settings, self.batch_size is not None, self.settings.schedule
+        if name != "auto" or (settings.loss.smooth and not noisy):
+            if name == "auto" and not given and self.rule.hovers:
+                name = "adaptive"
+            return Schedule.named(name, alpha, settings.power_t, settings.n_iter_no_change)
+        decay, power = alpha * self._gain() * self._least_curvature() / 2, 1.0
+        if self.rule.formula is adagrad:  # its own rate falls as 1 / sqrt(t)
+            decay, power = decay**2, 0.5
+        return Schedule(alpha, decay, power, hold=_HOLD * noisy, proportional=True)
 
     def automatic_schedule(self, residual: float = 1.0) -> Schedule:
         """A rate at which a typical row removes half its residual, decaying as 1 / sqrt(rows)."""
-        scaling, moments, d = (
-            self.objective.scaling,
-            self.moments,
-            len(self.objective.scaling.center),
-        )
-        sizes = np.hypot(moments.mean[:d] - scaling.center, moments.std[:d]) * scaling.inverse_scale
+        scaling, sizes = self.objective.scaling, self._column_sizes()
         share = 0.5 / max(sizes @ sizes + scaling.intercept, 1.0)
         alpha = share / self.objective.loss.typical_curvature(residual)
         return Schedule(alpha, 5 * share, power=0.5, per_row=True, proportional=True)
 
     def stable_rate(self) -> float:
         """A rate that is stable with room to spare."""
-        largest = self._largest_curvature() or 1.0
-        if self.batch_size is None:
-            return 1 / largest
-        noise = self.curvature * self._longest_row() / self.batch_size
-        return (1 - self.momentum) / (largest + noise)
+        rule, largest = self.rule, self._largest_curvature() or 1.0
+        if self.batch_size is not None:
+            largest += self.curvature * self._longest_row() / self.batch_size
+        if not rule.adaptive:
+            return 1 / largest if self.batch_size is None else (1 - rule.momentum) / largest
+        # A step this long in every parameter changes the predictions by at most y's own size.
+        n_parameters = len(self.objective.scaling.center) + 1
+        length = self.y_size / np.sqrt(n_parameters * largest / self.curvature)
+        if rule.own_momentum:
+            return _ADAM_SHARE * length
+        return length * np.sqrt(1 - rule.decay) * (1 - rule.momentum)
+
+    def picked_rate(self) -> float:
+        """The rate for an update rule or a schedule that was asked for without one."""
+        loss, rate = self.objective.loss, self.stable_rate()
+        if loss.smooth and not self.rule.adaptive:
+            # Near the minimum the residuals are small, and a robust loss is at its most curved.
+            rate *= self.curvature / loss.typical_curvature(0.0)
+        return float(f"{rate:.2g}")
+
+    def boldest_rate(self) -> float:
+        """The largest rate that is worth a place in a search."""
+        if self.rule.adaptive:
+            return _BOLD_ADAPTIVE_STEPS * self.stable_rate()
+        if self.batch_size is not None:
+            return _BOLD_ROW_STEPS * self.stable_rate()
+        return _NEAR_THE_LIMIT * min(self._edge(), 2) * self.stable_rate()
 
     def error(self, alpha: float, curve: Sequence[float]) -> DivergenceError:
         costs = np.array(curve) * self.objective.unit
         lowest, limit = int(np.argmin(costs[:-1])), ""
-        if self.batch_size is None and self.objective.on_root:
+        if callable(self.settings.schedule):
+            limit = " The schedule's factors multiply it, and this advice is for factors up to 1."
+        elif self.batch_size is None and self.objective.on_root and not self.rule.adaptive:
             limit = f" On this data it diverges above alpha={self._batch_limit():.5g}."
         rise = f"by {costs[-1] - costs[lowest]:.2g}" if np.isfinite(costs[-1]) else "without bound"
         return DivergenceError(
@@ -117,26 +162,55 @@ class Stability:
     def guard(self, path: Path, schedule: Schedule) -> Path:
         """Pass a path on, or raise `DivergenceError`."""
         alpha, loss = schedule.alpha, self.objective.loss
+        max_iter, error = self.settings.max_iter, partial(self.error, alpha)
+        if self.rule.adaptive:
+            return watch(path, self.null_cost, max_iter, None, error, blow_up=inf)
 
         def is_unstable() -> bool:
             if self.moments.root is not None:
                 return alpha > self._batch_limit()
-            return not self.momentum or alpha > 2 * (1 + self.momentum) * self.stable_rate()
+            return not self.rule.momentum or alpha > self._edge() * self.stable_rate()
 
         # Batch descent of a quadratic at a stable rate never climbs, except by momentum.
-        must_fall = not schedule.decay and self.batch_size is None and loss.quadratic
+        steady = not schedule.decay and schedule.factor is None
+        must_fall = steady and self.batch_size is None and loss.quadratic
         # With a bounded derivative the descent just thrashes, unless its rate gets cut.
-        patience = _THRASHING if loss.robust and schedule.patience is None else inf
-        fatal, error = is_unstable if must_fall else None, partial(self.error, alpha)
-        return watch(path, self.null_cost, self.settings.max_iter, fatal, error, patience)
+        may_be_cut = schedule.patience is not None or schedule.factor is not None
+        patience = _THRASHING if loss.robust and not may_be_cut else inf
+        fatal = is_unstable if must_fall else None
+        return watch(path, self.null_cost, max_iter, fatal, error, patience)
 
-    def _eigenvalues(self, l2_sign: int) -> Array:
+    def _edge(self) -> float:
+        """The greatest stable alpha L of batch descent."""
+        m = self.rule.momentum
+        return 2 * (1 + m) / (1 + 2 * m) if self.rule.formula is nesterov else 2 * (1 + m)
+
+    def _gain(self) -> float:
+        """About what the rule's formula multiplies alpha by, once only noise is left."""
+        rule = self.rule
+        if not rule.adaptive:
+            return 1 / (1 - rule.momentum) if rule.own_momentum else 1.0
+        column_size = max(self._column_sizes().max(), self.objective.scaling.intercept) or 1.0
+        slope = self.curvature * self.y_size
+        noise = slope * column_size / np.sqrt(self.batch_size or self.moments.n_rows)
+        return 1 / (noise * (1 - rule.heavy_ball))
+
+    def _column_sizes(self) -> Array:
+        """The root mean square of each column of Z."""
+        scaling, moments = self.objective.scaling, self.moments
+        d = len(scaling.center)
+        return np.hypot(moments.mean[:d] - scaling.center, moments.std[:d]) * scaling.inverse_scale
+
+    def _eigenvalues(self, l2_share: float) -> Array:
         A, l2 = self.objective.design, self.objective.penalty.l2
-        return np.linalg.eigvalsh(self.curvature * (A.T @ A) + np.diag(l2_sign * l2))
+        return np.linalg.eigvalsh(self.curvature * (A.T @ A) + np.diag(l2_share * l2))
 
     def _batch_limit(self) -> float:
-        largest = self._eigenvalues(-1)[-1]  # the proximal step of L2 adds to the stability
-        return 2 * (1 + self.momentum) / largest if largest > 0 else inf
+        # The proximal step of L2 adds to the stability. Nesterov's is at the rate alpha / (1 - m).
+        m = self.rule.momentum
+        share = self._edge() / (2 * (1 - m)) if self.rule.formula is nesterov else 1.0
+        largest = self._eigenvalues(-share)[-1]
+        return self._edge() / largest if largest > 0 else inf
 
     def _least_curvature(self) -> float:
         if self.moments.root is not None:
@@ -177,6 +251,7 @@ def watch(
     rising_is_fatal: Callable[[], bool] | None,
     error: Callable[[list[float]], Exception],
     patience: float = inf,
+    blow_up: float = BLOW_UP,
 ) -> Path:
     """Pass a path on until its cost blows up, rises for good, or is stuck far above its start.
 
@@ -185,7 +260,8 @@ def watch(
     theta, start = next(path)
     yield theta, start
     curve, rises, far, scale = [start], 0, 0, max(scale, abs(start))
-    ceiling, far_off, rounding = start + BLOW_UP * scale, start + _FAR_OFF * scale, 1e-20 * scale
+    ceiling, far_off, rounding = start + blow_up * scale, start + _FAR_OFF * scale, 1e-20 * scale
+    ceiling = min(ceiling, float_info.max)
     for epoch, point in enumerate(path, 1):
         previous, cost = curve[-1], point[1]
         curve.append(cost)

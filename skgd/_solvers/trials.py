@@ -105,6 +105,9 @@ def _descents(
     problems: list[Problem], candidates: Sequence[Candidate], left: set[int], seed: int
 ) -> Iterator[Trial]:
     """Fit the candidates that are left, from the strongest penalty down."""
+    if problems[0].settings.store_path:  # only the final fit's path is kept
+        settings = problems[0].settings._replace(store_path=False)
+        problems = [replace(problem, settings=settings) for problem in problems]
     starts = None
     for i in sorted(left, key=lambda i: (-candidates[i].l2, -candidates[i].l1, i)):
         try:
