@@ -15,6 +15,7 @@ model.fit(X_train, y_train)
 print(f"cost {model.loss_curve_[0]:.4f} -> {model.loss_curve_[-1]:.4f}")
 print(f"quality = {model.coef_[0]:.4f} x alcohol")
 plot.convergence(model).figure.savefig("classroom.png")
+print("Saved classroom.png")
 
 try:
     model.set_params(alpha=0.02).fit(X_train, y_train)

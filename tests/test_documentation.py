@@ -20,11 +20,15 @@ PAGES = [
 ]
 SHOWS = {
     "classroom": "quality = 0.5410 x alcohol",
+    "early_stopping": r"loss 0\.143 at epoch 27\n.*0\.178 at epoch 150",
     "large_data": r"stream: cost (\S+)\nDask:   cost \1",
     "learning_rates": "best alpha after 20 epochs: 0.3",
     "mixed_table": r"GDRegressor, raw +R² 0\.79",
+    "moving_line": r"/descent\.gif",
+    "narrow_valley": r"plain: f = 1 .*\nmomentum: f = 0\.0021 ",
+    "scaling": "Raw units: 117 epochs\nStandardised: 9 epochs",
     "sigmoid_neuron": r"Met the rule.*\ntest accuracy: 7",
-    "solver_paths": "paths.png",
+    "solver_paths": r"stochastic: 200 step(.|\n)*/paths\.png",
 }
 
 
@@ -55,6 +59,7 @@ def test_the_wine_example_on_a_hub_dataset(monkeypatch, capsys, tmp_path):
     assert "6,497 wines, 11 measurements" in printed
     assert re.search(r"diverged(.|\n)*GDRegressor\(\) +0\.2900", printed)
     assert (tmp_path / "convergence.png").exists()
+    assert str((tmp_path / "convergence.png").resolve()) in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

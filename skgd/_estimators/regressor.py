@@ -89,7 +89,8 @@ class GDRegressor(Regression, Descent):
         The **learning rate**, not a penalty. A number gives the textbook update,
         ``theta -= alpha * gradient``, and raises `DivergenceError` if it blows up. "auto" takes
         preconditioned steps that never diverge; with it, the mini-batch and stochastic solvers
-        go over to batch steps once their own stop paying.
+        go over to batch steps once their own stop paying. But if an `optimizer`, `momentum` or
+        `schedule` is asked for, "auto" picks a stable rate, which then counts as a numeric `alpha`.
     batch_size : int, optional
         Rows in a mini-batch step; ignored by the other solvers. The default is a sixteenth of
         the rows, but at least 32 and at most 2,048: fewer if they are wide, more if sparse.
@@ -128,15 +129,21 @@ class GDRegressor(Regression, Descent):
         Fit an intercept, which is never penalised.
     standardize : bool, default=True
         Step in coordinates where the columns and y have mean 0 and variance 1 (without an
-        intercept, root mean square 1). It changes the path, never the minimum. Ignored with
-        ``alpha="auto"``.
-    momentum : float, default=0.0
-        The share of the last step that is added to the next. Ignored with ``alpha="auto"``.
-    schedule : {"auto", "constant", "invscaling", "adaptive"}, default="auto"
-        How the rate changes with the step count t. "invscaling" is ``alpha / t ** power_t``.
-        "adaptive" divides it by 5 after `n_iter_no_change` epochs without a new lowest J. "auto"
-        is constant for batch descent of a smooth loss, and otherwise decays as 1 / t. Ignored
-        with ``alpha="auto"``.
+        intercept, root mean square 1). It changes the path, never the minimum. Ignored by the
+        preconditioned steps of ``alpha="auto"``.
+    optimizer : {"plain", "nesterov", "adagrad", "rmsprop", "adam"}, default="plain"
+        The update rule, with the formula and the default constants of PyTorch's.
+    momentum : float or "auto", default="auto"
+        The share of the last step that is added to the next; for Adam, its first beta. "auto" is
+        0.9 for Nesterov and Adam, and otherwise 0.
+    decay : float or "auto", default="auto"
+        The share that RMSProp and Adam keep of their average of squared gradients; ignored by the
+        other rules. "auto" is 0.99 for RMSProp and 0.999 for Adam.
+    schedule : {"auto", "constant", "invscaling", "adaptive"} or callable, default="auto"
+        How the rate changes with the step's number t, counted from 1. "invscaling" is
+        ``alpha / t ** power_t``. "adaptive" divides it by 5 after `n_iter_no_change` epochs without
+        a new lowest J. A function gives ``alpha * schedule(t)``. "auto" is constant for batch
+        descent of a smooth loss, and otherwise decays as 1 / t.
     power_t : float, default=0.25
         The exponent of "invscaling"; ignored by the other schedules.
     average : bool, default=False
@@ -160,8 +167,9 @@ class GDRegressor(Regression, Descent):
         Start from the fitted ``coef_`` and ``intercept_``.
     random_state : int or RandomState, optional
         Seeds the shuffling, a random start and the validation split.
-    store_path : bool, default=False
-        Keep the parameters of every epoch.
+    store_path : bool or "steps", default=False
+        Keep the parameters of every epoch, or of every step. "steps" raises a ValueError before
+        the first step if `max_iter` epochs of them could outgrow the memory.
     verbose : int, default=0
         Show a progress bar with the cost.
 
@@ -173,12 +181,19 @@ class GDRegressor(Regression, Descent):
         The intercept.
     l1_, l2_ : float or ndarray
         The strengths that were used, in the units of the data.
+    alpha_ : float, ndarray of shape (n_targets,) or "auto"
+        The rate that was used: one for each target if those differ, and "auto" if the steps were
+        preconditioned.
     n_iter_ : int
         The epochs run; with several targets, the most for any.
     loss_curve_ : ndarray of shape (n_iter_ + 1,)
         J at the start and after each epoch, summed over the targets.
     coef_path_, intercept_path_ : ndarray
-        With `store_path`, the parameters, indexed as ``loss_curve_``.
+        With `store_path`, the parameters, indexed as ``loss_curve_``. With "steps", those at the
+        start and after each step.
+    step_loss_curve_ : ndarray
+        With ``store_path="steps"``, entry k is J at ``coef_path_[k]`` on the rows of the step that
+        left from there.
     validation_loss_curve_ : ndarray
         With `early_stopping`, the mean held-out loss, indexed as ``loss_curve_``.
     converged_ : bool

@@ -54,9 +54,9 @@ def fitted_attributes(results: Sequence[Result], flat: bool) -> dict[str, Any]:
     if paths[0] is not None:
         path = paths[0][:, 0] if flat else np.concatenate(padded(paths), axis=1)
         attributes |= {"coef_path_": path[..., :-1], "intercept_path_": path[..., -1]}
-    if results[0].step_costs is not None:
-        # A target that is done has no batch of its own, so it adds its last J.
-        curves = [np.append(result.step_costs, result.costs[-1]) for result in results]
+    # A target that is done has no batch of its own, so it adds its last J.
+    curves = [np.append(r.step_costs, r.costs[-1]) for r in results if r.step_costs is not None]
+    if curves:
         attributes["step_loss_curve_"] = np.sum(padded(curves), axis=0)[:-1]
     if held_out[0] is not None:
         attributes["validation_loss_curve_"] = sum(padded(held_out))

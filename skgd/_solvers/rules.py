@@ -32,7 +32,7 @@ def plain(
 def nesterov(
     g: Any, alpha: float, mean: Any, square: Any, t: float, momentum: float, decay: float
 ) -> tuple[Any, Any, Any, Any]:
-    """Step by alpha (g + momentum b), where b = momentum b + g (Sutskever et al., 2013)."""
+    """Step by alpha (g + momentum b), where b = momentum b + g (after Sutskever et al.)."""
     mean = momentum * mean + g
     weight = (1 - momentum ** (t + 1)) / (1 - momentum)  # of all the gradients in the step
     return (g + momentum * mean) / weight, alpha * weight, mean, square

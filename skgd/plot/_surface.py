@@ -1,0 +1,182 @@
+"""The cost as a function of one or two parameters, and the paths in the same coordinates."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.inputs import read_table
+from .._data.matrix import Array
+from .._data.moments import column_moments
+from .._data.source import Block
+from .._data.table import Table
+from .._estimators.regressor import GDRegressor
+from .._objective.losses import LOSSES
+from .._objective.penalty import Penalty
+from .._objective.scaling import Scaling
+from ._descents import Descent, as_seen_by, last_step
+
+MOST_ROWS = 10_000  # that a picture is drawn from
+_AT_ONCE = 100  # points whose costs are found together, so that their residuals stay in the cache
+_OBJECTIVE = ("loss", "quantile", "positive", "fit_intercept")
+
+
+class Surface(NamedTuple):
+    """What `descent_path` draws.
+
+    Attributes
+    ----------
+    costs : callable
+        From a row for each point to the cost at each.
+    paths : list of array
+        A row for each point of each descent.
+    names : list of str
+        Of the parameters.
+    minimum : array or None
+        None for a function, whose minimum is not known.
+    true_angles : bool
+        Whether steps are taken in these coordinates, so that a gradient is normal to the contours.
+    """
+
+    costs: Callable[[Array], Array]
+    paths: list[Array]
+    names: list[str]
+    minimum: Array | None
+    true_angles: bool
+
+
+def function_surface(descents: list[Descent], fun: Callable[..., Any]) -> Surface:
+    """The surface of the function that `gradient_descent` was given."""
+    if not all(descent.is_function for descent in descents):
+        raise ValueError("fun goes with results of gradient_descent; for models, give X and y.")
+    paths = [descent.points() for descent in descents]
+    sizes = {path.shape[1] for path in paths}
+    if sizes not in ({1}, {2}):
+        raise ValueError(f"descent_path draws one or two parameters; x has {max(sizes)}.")
+    shape = np.asarray(descents[0].path).shape[1:]
+
+    def value(point: Array) -> float:
+        try:
+            output = fun(point.reshape(shape).copy())
+        except ArithmeticError, ValueError:  # the picture may reach beyond the function's domain
+            return np.nan
+        return np.asarray(output[0] if isinstance(output, tuple) else output, float).item()
+
+    def costs(points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array([value(point) for point in points])
+
+    fun(paths[0][0].reshape(shape).copy())  # an error at the start is no matter of the domain
+    return Surface(costs, paths, ["x"] if sizes == {1} else ["x[0]", "x[1]"], None, True)
+
+
+def model_surface(
+    descents: list[Descent], X: Any, y: Any, sample_weight: Any, coordinates: str
+) -> Surface:
+    """The surface of the first model's J."""
+    if coordinates not in ("steps", "data"):
+        raise ValueError(
+            f"The 'coordinates' parameter must be 'steps' or 'data'; got {coordinates!r}."
+        )
+    models = models_of(descents)
+    first, seen = last_step(models[0]), as_seen_by(models[0], X)
+    table = read_one_target(seen, y, sample_weight)
+    rows, d = table.sample(MOST_ROWS).block(), table.n_features
+    for model in models[1:]:
+        other = read_one_target(as_seen_by(model, X), y, sample_weight).sample(MOST_ROWS).block()
+        if not _same(other.X.values, rows.X.values):
+            raise ValueError(
+                "The models transform X differently, so their paths have different units."
+            )
+    if d > 2:
+        raise ValueError(
+            "descent_path draws one or two parameters: one feature, with or without the "
+            f"intercept, or two features. X has {d}."
+        )
+    paths = [points_on(descent, d) for descent in descents]
+
+    lowest = _minimum_of(first).fit(seen, y, sample_weight)
+    is_standardized = first.standardize or str(vars(first).get("alpha_")) == "auto"
+    scaling = Scaling.identity(d, first.fit_intercept)
+    names = [f"coefficient of {name}" for name in column_names(table)] + ["intercept"]
+    if is_standardized and coordinates == "steps":
+        scaling = Scaling.standard(column_moments(table), d, 0, first.fit_intercept)
+        names = [f"{name}, standardised" for name in names]
+    size = min(d + first.fit_intercept, 2)
+
+    def costs(points: Array) -> Array:
+        thetas = np.zeros((len(points), d + 1))
+        thetas[:, :size] = points
+        parts = np.array_split(scaling.to_user(thetas), 1 + len(points) // _AT_ONCE)
+        return np.concatenate([_costs(lowest, rows, part) for part in parts])
+
+    with np.errstate(all="ignore"):  # a path that diverged may have overflowed
+        paths = [scaling.from_user(path)[:, :size] for path in paths]
+    minimum = scaling.from_user(np.append(lowest.coef_, lowest.intercept_))[:size]
+    true_angles = coordinates == "steps" or not is_standardized
+    return Surface(costs, paths, names[:size], minimum, true_angles)
+
+
+def models_of(descents: list[Descent]) -> list[Any]:
+    """The models behind some descents, of which an error has none."""
+    if any(descent.is_function for descent in descents):
+        raise ValueError("A result of gradient_descent is drawn by descent_path(result, fun=...).")
+    models = [descent.model for descent in descents if descent.model is not None]
+    if not models:
+        raise ValueError(
+            "A DivergenceError does not tell its model's cost. Give a fitted model beside it, or "
+            "give the unfitted model in its place."
+        )
+    return models
+
+
+def points_on(descent: Descent, n_features: int) -> Array:
+    """A model's path, which must be for this many features."""
+    points = descent.points()
+    if points.shape[1] != n_features + 1:
+        raise ValueError(
+            f"X has {n_features} feature(s), but {descent.label!r} had {points.shape[1] - 1}."
+        )
+    return points
+
+
+def read_one_target(X: Any, y: Any, sample_weight: Any) -> Table:
+    """The rows that carry weight."""
+    table = read_table(X, y, sample_weight)[0].without_weightless()
+    if table.n_targets > 1:
+        raise ValueError(f"A picture shows one target, but y has {table.n_targets}.")
+    return table
+
+
+def column_names(table: Table) -> list[str]:
+    """The features' own names, or else their positions."""
+    if table.names is None:
+        return [f"x{j}" for j in range(table.n_features)]
+    return list(map(str, table.names))
+
+
+def _minimum_of(model: Any) -> GDRegressor:
+    """An unfitted automatic model with the same J."""
+    lowest = GDRegressor(**{name: getattr(model, name) for name in _OBJECTIVE})
+    if hasattr(model, "coef_"):
+        return lowest.set_params(epsilon=np.ravel(model.epsilon_)[0], l1=model.l1_, l2=model.l2_)
+    l2 = 0.0 if isinstance(model.l2, str) else model.l2  # as at any numeric rate
+    strengths = {"l1": model.l1, "l2": l2, "scale_penalty": model.scale_penalty}
+    return lowest.set_params(epsilon=model.epsilon, **strengths)
+
+
+def _same(A: Any, B: Any) -> bool:
+    return A.shape == B.shape and abs(A * 1.0 - B).max() <= 1e-6 * abs(A).max()
+
+
+def _costs(model: Any, rows: Block, params: Array) -> Array:
+    """A fitted model's J at other parameters. With two features, the intercept follows them."""
+    X, y, _ = rows
+    share = rows.weigh(np.ones(len(y))) / rows.total(np.ones(len(y)))
+    coefs, intercepts = params[:, :-1], params[:, -1]
+    if X.shape[1] == 2 and model.fit_intercept:
+        intercepts = model.intercept_ + (model.coef_ - coefs) @ X.rmatvec(share)
+    loss = LOSSES[model.loss](np.ravel(model.epsilon_)[0], model.quantile)
+    with np.errstate(over="ignore"):
+        mean_loss = share @ loss.value(y, X @ coefs.T + intercepts)
+    return mean_loss + Penalty.of(model.l1_, model.l2_, False).value(coefs)
