@@ -93,7 +93,7 @@ def draw_solvers(X, y, ax):
     }
     plot.descent_path(models, X, y, ax=ax)
     ax.set_title("2. Fewer rows in a step: noisier, but fewer epochs")
-    ax.legend(handles=ax.lines[: len(models)], loc="lower left", framealpha=1)
+    ax.legend(handles=ax.lines[: len(models)], loc="lower right", framealpha=1)
 
 
 def draw_search(scores, ax):
