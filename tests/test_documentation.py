@@ -23,7 +23,7 @@ SHOWS = {
     "early_stopping": r"loss 0\.143 at epoch 27\n.*0\.178 at epoch 150",
     "large_data": r"stream: cost (\S+)\nDask:   cost \1",
     "learning_rates": "best alpha after 20 epochs: 0.3",
-    "mixed_table": r"GDRegressor, raw +R² 0\.79",
+    "mixed_table": r"log price: 0\.85.*\nRoof_Matl=ClyTile",
     "moving_line": r"/descent\.gif",
     "narrow_valley": r"plain: f = 1 .*\nmomentum: f = 0\.0021 ",
     "scaling": "Raw units: 117 epochs\nStandardised: 9 epochs",

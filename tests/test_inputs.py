@@ -137,7 +137,7 @@ BAD_DATA = {
     "NaN in column 'c'": {"X": pl.DataFrame({"a": Y, "c": [None, *Y[1:]]})},
     "y contains NaN": {"y": Y * np.nan},
     "column 'b' holds numbers as text": {"X": FRAME.assign(b="1,5")},
-    "column 'c' holds dict": {"X": pl.DataFrame({"a": Y, "c": [{"x": 1}] * 20})},
+    "column 'c' holds records": {"X": pl.DataFrame({"a": Y, "c": [{"x": 1}] * 20})},
     "column 'b' holds lists of shapes": {"X": FRAME.assign(b=[[1], [1, 2]] * 10)},
     "strings": {"X": X.astype(str)},
     "y holds text": {"y": ["good"] * 20},

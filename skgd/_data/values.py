@@ -95,6 +95,8 @@ def _read(column: Any, name: str, declared: bool) -> Values:
         return _from_array(column, name, declared)
     series = nw.from_native(column, series_only=True)
     dtype, declared = series.dtype, declared or series.dtype in (nw.Categorical, nw.Enum)
+    if dtype == nw.Struct:
+        raise not_numbers(name, "records", series[:1].to_list()[0])
     if dtype.is_nested() or dtype in (nw.Object, nw.Unknown, nw.Binary, nw.Time):
         return _from_array(series.to_numpy(), name, declared)
     if declared or dtype == nw.String:

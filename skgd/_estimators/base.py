@@ -187,7 +187,7 @@ class LinearModel(Steps, BaseEstimator, ABC):
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         """Replace what the last descent reported."""
-        for name in ("coef_path_", "intercept_path_", "validation_loss_curve_"):
+        for name in ("coef_path_", "intercept_path_", "step_loss_curve_", "validation_loss_curve_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(attributes, _format_version=FORMAT_VERSION)
 

@@ -306,7 +306,7 @@ class GDRegressorCV(Regression, LinearModel):
             except DivergenceError:
                 continue
             self.best_params_ = dict(results["params"][row])
-            self._adopt(fitted_attributes(fits, flat) | {"alpha_": candidates[row].alpha or "auto"})
+            self._adopt(fitted_attributes(fits, flat))
             return fits
         stable = min(problem.stability.stable_rate() for problem in whole)
         raise DivergenceError(

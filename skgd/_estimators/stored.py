@@ -68,6 +68,10 @@ def migrated(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any]:
     attributes |= {"scale_penalty": "auto", "categorical": "auto", "missing": "error"}
+    attributes |= {"optimizer": "plain", "decay": "auto"}
+    if attributes.get("alpha") == "auto":  # which ignored these two
+        attributes |= {"momentum": "auto", "schedule": "auto"}
+    attributes["momentum"] = attributes["momentum"] or "auto"
     if "alphas" in attributes:
         attributes |= {"l1s": None, "l2s": None}
     if "alpha_" in attributes:
@@ -75,6 +79,7 @@ def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any]:
     if "coef_" in attributes:
         attributes |= {"l1_": float(attributes["l1"]), "l2_": float(attributes["l2"])}
         attributes["_encoding"] = None
+        attributes.setdefault("alpha_", attributes.get("alpha"))
     if (memory := attributes.pop("_memory", None)) is None:
         return attributes
     moments, targets = dict(memory["summary"]), []

@@ -64,6 +64,8 @@ class OnlineState:
         for problem, result in zip(problems, results, strict=True):
             steps, rows = result.state.steps, max(result.state.rows, moments.n_rows)
             target = TargetState(steps, rows, inf, result.state.stalls, result.state.cuts)
+            for name in ("rule", "updates", "memory"):
+                setattr(target, name, getattr(result.state, name))
             if problem.settings.epsilon is None:
                 target.epsilon, target.epsilon_scale = result.epsilon, inf
             targets += [target] * len(result.params)
@@ -80,7 +82,8 @@ class OnlineState:
         moments = self.moments and self.moments._replace(
             **mapped(self.moments, "mean", "std", "root")
         )
-        targets = tuple(replace(t, **mapped(t, "velocity", "sums", "last")) for t in self.targets)
+        by_column = ("velocity", "memory", "sums", "last")
+        targets = tuple(replace(t, **mapped(t, *by_column)) for t in self.targets)
         own = mapped(self, "mean_error", "precision", "density")
         census = self.census and self.census._replace(
             **mapped(self.census, "low", "high", "density", "squares")
