@@ -4,13 +4,22 @@ from importlib import import_module
 from types import ModuleType
 
 from . import datasets
+from ._estimators.classifier import GDClassifier
 from ._estimators.regressor import GDRegressor
-from ._estimators.search import GDRegressorCV
+from ._estimators.searches import GDClassifierCV, GDRegressorCV
 from ._minimize.function import gradient_descent
 from ._solvers.stability import DivergenceError
 
 __version__ = "0.1.0"
-__all__ = ["DivergenceError", "GDRegressor", "GDRegressorCV", "datasets", "gradient_descent"]
+__all__ = [
+    "DivergenceError",
+    "GDClassifier",
+    "GDClassifierCV",
+    "GDRegressor",
+    "GDRegressorCV",
+    "datasets",
+    "gradient_descent",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -25,13 +25,18 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import estimator_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skgd import GDRegressor, GDRegressorCV
+from skgd import GDClassifier, GDClassifierCV, GDRegressor, GDRegressorCV
 
 ESTIMATORS = [
     GDRegressor(),
     GDRegressor("minibatch"),
     GDRegressor("stochastic"),
     GDRegressorCV(alphas=3),
+    GDRegressor(loss="poisson"),
+    GDRegressor(missing="indicator"),
+    GDClassifier(),
+    GDClassifier(loss="modified_huber"),
+    GDClassifierCV(l2s=2),
 ]
 
 

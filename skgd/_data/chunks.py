@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .encoding import Encoding
+from .reading import Reading
 from .source import Block, Source
 from .table import Table
 
@@ -30,12 +31,17 @@ class Chunked(Source):
     share: Share | None = None
     inputs: list[str]  # the names of the columns that were chosen as features
 
-    def split(self, fraction: float, seed: int) -> tuple[Source, Source]:
+    def split(self, fraction: float, seed: int, by_class: bool = False) -> tuple[Source, Source]:
         training, held_out = copy.copy(self), copy.copy(self)
         training.share, held_out.share = Share(fraction, seed, False), Share(fraction, seed, True)
         return training, held_out
 
-    def _encode_as(self, encoding: Encoding) -> None:
+    def _read_as(self, reading: Reading, n_columns: int) -> None:
+        """Take note of how X is read, if it needs encoding, and how a y of so many columns is."""
+        self.reading, self.targets = reading, reading.targets
+        self.n_targets = self.targets.width(n_columns)
+        if not isinstance(encoding := reading.features, Encoding):
+            return
         self.encoding, self.names, self.precision = (
             encoding,
             encoding.lazy_names,
@@ -45,10 +51,9 @@ class Chunked(Source):
 
 
 def choose_features(
-    columns: Sequence[str], features: list[str] | None, targets: list[str], weight: str | None
+    columns: Sequence[str], features: list[str] | None, used: list[str]
 ) -> list[str]:
     """The features that were asked for, or else all the columns that have no other use."""
-    used = targets if weight is None else [*targets, weight]
     require_columns([*(features or []), *used], columns)
     if features is None:
         features = [c for c in columns if c not in used and not _STORED_INDEX.fullmatch(str(c))]

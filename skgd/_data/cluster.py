@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import dask
@@ -18,13 +18,12 @@ from .chunks import (
     require_rows,
     rows_that_count,
 )
-from .encoding import Rules
-from .inputs import Reading, is_dask, read_table, read_weights, require_same_length
+from .inputs import is_dask, read_table, read_weights, require_same_length
 from .matrix import Array
 from .pairing import WAY_OUT, compare_indexes, has_index, origin, require_same_order
+from .reading import Reading
 from .schema import array_precision, as_numbers, column_names, frame_precision, is_frame
 from .source import Block, add
-from .survey import merge_surveys
 
 _FAN_IN = 8  # results that one task merges: few rounds, yet little to hold at once
 # Dask merges small Parquet partitions by how many columns are read, so that selections from one
@@ -33,29 +32,31 @@ _KEEP_PARTITIONS = {"optimization.tune.active": False}
 
 
 class Cluster(Chunked):
-    """Features, targets and weights as Dask collections; `y` and `weight` may be local too."""
+    """Features, targets, weights and offsets as Dask collections; all but X may be local too."""
 
-    def __init__(self, X: Any, y: Any, weight: Any, reading: Reading = None) -> None:
-        if isinstance(reading, Rules) and not reading.apply_to(X._meta):
-            reading = None
-        if not reading or X.ndim != 2:
+    def __init__(self, X: Any, y: Any, weight: Any, reading: Reading, offset: Any = None) -> None:
+        if not (reading := reading.of(X._meta)).features or X.ndim != 2:
             self.precision, self.n_features = lazy_precision(X), X.shape[1]
         self.names = column_names(X._meta) if is_frame(X._meta) else None
-        parts = [X, _sliceable(y, "y")]
-        if not parts[1].ndim:
+        given: list[Any] = [
+            X,
+            *(None if part is None else _sliceable(part) for part in (y, weight, offset)),
+        ]
+        if not given[1].ndim:
             raise ValueError("y must have one dimension, or a column for each target; got ().")
-        self.n_targets = parts[1].shape[1] if parts[1].ndim > 1 else 1
-        weight = None if weight is None else _sliceable(weight, "sample_weight")
-        per_row = weight is not None and weight.ndim
-        parts += [weight] if per_row else []
+        self.has_rows = [part is not None and part.ndim > 0 for part in given]
+        parts = list(compress(given, self.has_rows))
         first, *others = origins = [origin(part) for part in parts]
         self.needs_proof = [first.may_differ(other) for other in others]
-        chunks = _partitions(parts, optimize=not any(each.shuffles for each in origins))
-        self.chunks = [chunk if per_row else (*chunk, weight) for chunk in chunks]
-        if isinstance(reading, Rules):
-            reading = reading.encoding(self._tree(partial(_survey, reading), merge_surveys))
-        if reading:
-            self._encode_as(reading)
+        self.chunks = []
+        for chunk in _partitions(parts, optimize=not any(each.shuffles for each in origins)):
+            pieces = iter(chunk)
+            pairs = zip(given, self.has_rows, strict=True)
+            self.chunks.append([next(pieces) if has_rows else part for part, has_rows in pairs])
+        self.reading = reading
+        if reading.needs_survey:
+            reading = reading.fitted(*self._tree(_survey, Reading.merge))
+        self._read_as(reading, given[1].shape[1] if given[1].ndim > 1 else 1)
 
     @classmethod
     def from_frame(
@@ -64,14 +65,16 @@ class Cluster(Chunked):
         features: list[str] | None,
         targets: list[str],
         weight: str | None,
-        reading: Reading = None,
+        reading: Reading,
+        offset: str | None,
     ) -> Cluster:
         """The named columns of one Dask frame."""
         if not is_frame(getattr(frame, "_meta", None)):
             raise TypeError(f"Expected a Dask DataFrame; got {type(frame).__name__}. Use fit.")
-        features = choose_features(list(frame.columns), features, targets, weight)
-        weights = None if weight is None else frame[weight]
-        rows = cls(frame[features], frame[targets], weights, reading)
+        named = [name for name in (weight, offset) if name is not None]
+        features = choose_features(list(frame.columns), features, [*targets, *named])
+        weights, offsets = (None if name is None else frame[name] for name in (weight, offset))
+        rows = cls(frame[features], frame[targets], weights, reading, offsets)
         rows.inputs = features
         return rows
 
@@ -85,11 +88,13 @@ class Cluster(Chunked):
         return self._tree(partial(_reduce_rows, function, merge, self.share), merge)
 
     def _tree[T](self, of_partition: Callable[..., T | None], merge: Callable[[T, T], T]) -> T:
-        leaf = dask.delayed(partial(_paired, of_partition, self.needs_proof), name="skgd-rows")
+        leaf = dask.delayed(
+            partial(_paired, of_partition, self.has_rows, self.needs_proof), name="skgd-rows"
+        )
         branch = dask.delayed(partial(_merge_partitions, merge), name="skgd-merge")
         # As a task of its own, a large encoding travels to each worker only once.
-        encoding = self.encoding and dask.delayed(self.encoding, traverse=False)
-        level = [leaf(encoding, number, *chunk) for number, chunk in enumerate(self.chunks)]
+        reading = dask.delayed(self.reading, traverse=False)
+        level = [leaf(reading, number, *chunk) for number, chunk in enumerate(self.chunks)]
         while len(level) > 1:
             level = [branch(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         result, comparisons = level[0].compute()
@@ -108,18 +113,36 @@ def lazy_precision(X: Any) -> Any:
     return array_precision(X.dtype)
 
 
-def map_rows(X: Any, function: Callable[[Any], Array], meta: Array) -> Any:
-    """A Dask array like `meta`, with the function's result for each partition of X."""
+def map_rows(X: Any, function: Callable[..., Array], meta: Array, offset: Any) -> Any:
+    """A Dask array like `meta`, with function(partition, its offset) for each partition of X."""
+    if is_frame(X._meta):
+        is_paired = (
+            is_dask(offset) and has_index(offset._meta) and not origin(X).may_differ(origin(offset))
+        )
+    else:
+        is_paired = is_dask(offset) and not has_index(offset._meta) and offset.ndim == 1
+    if not is_paired and (is_dask(offset) or np.ndim(offset)):
+        raise ValueError(
+            "On Dask, predict needs an offset that is a number, a column of the same frame as "
+            "X, or "
+            "a one-dimensional Dask array beside an array."
+        )
     if is_frame(X._meta):
         with dask.config.set(_KEEP_PARTITIONS):
-            return X.map_partitions(function, meta=meta, enforce_metadata=False)
+            options = {"meta": meta, "enforce_metadata": False, "align_dataframes": False}
+            return X.map_partitions(function, offset, **options)
     X = _whole_rows(X)
     shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], meta.shape[1:])}
-    return X.map_blocks(function, meta=meta, **shape)
+    if not is_paired:
+        return X.map_blocks(function, offset, meta=meta, **shape)
+    offset = offset.rechunk(X.chunks[:1])[:, None]
+    return X.map_blocks(lambda rows, own: function(rows, own[:, 0]), offset, meta=meta, **shape)
 
 
-def _sliceable(part: Any, name: str) -> Any:
-    return part if is_dask(part) or has_index(part) else as_numbers(part, name)
+def _sliceable(part: Any) -> Any:
+    if isinstance(part, np.ma.MaskedArray):
+        return as_numbers(part, "y")
+    return part if is_dask(part) or has_index(part) else np.asarray(part)
 
 
 def _whole_rows(array: Any) -> Any:
@@ -184,42 +207,43 @@ def _recut(pieces: list[Any], lengths: list[int], wanted: list[int]) -> list[Any
 def _join(pieces: list[Any], spans: list[slice]) -> Any:
     if has_index(pieces[0]):
         return get_pandas().concat(p.iloc[span] for p, span in zip(pieces, spans, strict=True))
-    return np.concatenate([as_numbers(p[span], "y") for p, span in zip(pieces, spans, strict=True)])
+    return np.concatenate([_sliceable(p[span]) for p, span in zip(pieces, spans, strict=True)])
 
 
 def _reduce_rows[T](
     function: Callable[[Block], T],
     merge: Callable[[T, T], T],
     share: Share | None,
-    encoding: Reading,
+    reading: Reading,
     number: int,
     *chunk: Any,
 ) -> T | None:
-    X, y, weight = chunk
-    table = rows_that_count(read_table(X, y, weight, encoding)[0], number, share)
+    X, y, weight, offset = chunk
+    table = rows_that_count(read_table(X, y, weight, reading, offset)[0], number, share)
     return reduce_chunk(table, function, merge)
 
 
-def _survey(rules: Rules, encoding: None, number: int, X: Any, y: Any, weight: Any) -> Any:
-    return rules.survey(X, read_weights(weight, X.shape[0]))
+def _survey(reading: Reading, number: int, X: Any, y: Any, weight: Any, offset: Any) -> Any:
+    return reading.survey(X, y, read_weights(weight, X.shape[0]))
 
 
 def _paired[T](
     function: Callable[..., T | None],
+    has_rows: list[bool],
     needs_proof: list[bool],
-    encoding: Reading,
+    reading: Reading,
     number: int,
     X: Any,
     *others: Any,
 ) -> tuple[T | None, Array]:
     """One partition's result, and the comparisons of its indexes."""
-    paired = list(zip(others, needs_proof, strict=False))  # leaves out a weight that is a scalar
+    paired = list(zip(compress(others, has_rows[1:]), needs_proof, strict=True))
     hint = f" Those are one partition's: all must be cut at the same rows, in one order. {WAY_OUT}"
     require_same_length([X.shape[0], *(other.shape[0] for other, _ in paired)], hint)
     if not X.shape[0]:
         return None, np.zeros((len(paired), 2), np.uint64)
     comparisons = np.array([compare_indexes(number, X, *pair) for pair in paired])
-    return function(encoding, number, X, *others), comparisons
+    return function(reading, number, X, *others), comparisons
 
 
 def _merge_partitions[T](

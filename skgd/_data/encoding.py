@@ -197,8 +197,10 @@ class Rules(NamedTuple):
             return None
         return survey(input_names(X), self._read(X), weight)
 
-    def encoding(self, columns: Sequence[Column]) -> Encoding:
+    def encoding(self, columns: Sequence[Column] | None) -> Encoding:
         """The encoding of rows that have been surveyed, and of the earlier ones."""
+        if columns is None:
+            raise ValueError("Every sample weight is zero, so there is nothing to fit.")
         earlier = self.earlier.columns if self.earlier else [None] * len(columns)
         merged = [old.merge(new) if old else new for old, new in zip(earlier, columns, strict=True)]
         for old, column in zip(earlier, merged, strict=True):

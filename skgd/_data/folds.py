@@ -45,7 +45,7 @@ def folds_by_position(table: Table, splits: Iterable[tuple], summarised: bool) -
     pairs = [(everything[train], everything[test]) for train, test in splits]
     folds = []
     for train, test in pairs:
-        rows = require_weight(table.subset(train).without_weightless())
+        rows = require_weight(table.subset(train))
         folds.append(Fold(rows, table.subset(test).without_weightless(), None, test))
     if not (summarised and folds and all(fold.test.n_rows for fold in folds)):
         return folds

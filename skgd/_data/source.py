@@ -62,6 +62,8 @@ class Source(ABC):
         The features' names, for error messages.
     encoding : Encoding or None
         How the features came from the input's columns, unless those were the features.
+    targets : Numbers, Labels or None
+        How y was read. Only the source that read it knows.
     """
 
     n_features: int
@@ -71,6 +73,7 @@ class Source(ABC):
     precision: Any = EPS
     names: Any = None
     encoding: Any = None
+    targets: Any = None
 
     @property
     def groups(self) -> list[slice]:
@@ -89,8 +92,8 @@ class Source(ABC):
         """Yield every row once, shuffled if `rng` is given, in whole numbers of batches."""
         raise NotImplementedError
 
-    def split(self, fraction: float, seed: int) -> tuple[Source, Source]:
-        """The rows to train on, and a random `fraction` to hold out."""
+    def split(self, fraction: float, seed: int, by_class: bool = False) -> tuple[Source, Source]:
+        """The rows to train on, and a random `fraction` to hold out; in memory, of each class."""
         raise NotImplementedError
 
     def one_by_one(self, rng: np.random.Generator | None) -> Iterator[tuple[Block, Array]]:
@@ -122,6 +125,16 @@ class Source(ABC):
         rows = self.map(lambda block: block._replace(y=function(block)))
         rows.n_targets = 1
         return rows
+
+    def relabel(self, function: Callable[[Block], Block]) -> Source:
+        """These rows, with the one target and the weights of function(block)."""
+        rows = self.map(function)
+        rows.n_targets = 1
+        return rows
+
+    def copied(self) -> Source:
+        """These rows side by side in memory, if they are there at all, to be read often."""
+        return self
 
     def partition(self, held: Callable[[Block], Array]) -> tuple[Source, Source]:
         """The rows for which held(block) is false, and those for which it is true."""

@@ -21,12 +21,11 @@ from .chunks import (
     require_rows,
     rows_that_count,
 )
-from .encoding import Rules
-from .inputs import Reading, read_table, read_weights
+from .inputs import read_table, read_weights
 from .matrix import Array
+from .reading import Reading
 from .schema import frame_precision
 from .source import Block, Source, add
-from .survey import merge_surveys
 from .table import Table
 from .threads import ahead, borrow_threads
 
@@ -46,7 +45,8 @@ class Stream(Chunked):
         targets: list[str],
         weight: str | None,
         verbose: bool,
-        reading: Reading = None,
+        reading: Reading,
+        offset: str | None,
     ) -> None:
         if not isinstance(dataset, Dataset | IterableDataset):
             kind = type(dataset).__name__
@@ -57,8 +57,9 @@ class Stream(Chunked):
                 "The dataset has a transform, which reading it as Arrow would skip. Apply that "
                 "with dataset.map instead."
             )
-        self.targets, self.n_targets, self.weight = targets, len(targets), weight
-        self.wanted = [*(features or []), *targets, *([] if weight is None else [weight])]
+        self.target_names, self.weight, self.offset = targets, weight, offset
+        used = [*targets, *(name for name in (weight, offset) if name is not None)]
+        self.wanted = [*(features or []), *used]
         require_columns(self.wanted, dataset.column_names or self.wanted)
         self.dataset = _as_arrow(dataset, self.wanted, only=features is not None)
         self.length = len(dataset) if isinstance(dataset, Dataset) else None
@@ -70,19 +71,17 @@ class Stream(Chunked):
         batches = self._in_order()
         head: pa.Table = require_rows(next(batches, None))
         self._opened = [chain([head], batches)]
-        self.inputs = self.names = choose_features(head.column_names, features, targets, weight)
+        self.inputs = self.names = choose_features(head.column_names, features, used)
         declared = (dataset.features or {}).items()
         self.labels = {name: each.names for name, each in declared if isinstance(each, ClassLabel)}
-        if isinstance(reading, Rules):
-            reading = self._survey(reading) if reading.apply_to(self._features(head)) else None
-        if reading:
-            self._encode_as(reading)
-        else:
+        if not (reading := reading.of(self._features(head))).features:
             self.n_features, self.precision = len(self.names), frame_precision(self._features(head))
+        self._read_as(self._survey(reading) if reading.needs_survey else reading, len(targets))
 
-    def features(self) -> Iterator[pa.Table]:
-        """The input columns of each batch, in order."""
-        return map(self._features, self._batches(None))
+    def features(self) -> Iterator[tuple[pa.Table, Any]]:
+        """The input columns and the offset of each batch, in order."""
+        for batch in self._batches(None):
+            yield self._features(batch), _column(batch, self.offset)
 
     def reduce[T](self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         return require_rows(
@@ -176,20 +175,18 @@ class Stream(Chunked):
                 "features=datasets.Features(...)."
             ) from error
 
-    def _survey(self, rules: Rules) -> Any:
-        """Find the encoding, in a pass of its own."""
+    def _survey(self, reading: Reading) -> Reading:
+        """Find the encoding and the classes, in a pass of their own."""
 
         def of_batch(batch: pa.Table) -> Any:
-            return rules.survey(
-                self._features(batch), read_weights(self._weight(batch), len(batch))
-            )
+            weight = read_weights(_column(batch, self.weight), len(batch))
+            return reading.survey(self._features(batch), batch.select(self.target_names), weight)
 
         with borrow_threads():
-            columns = merge_chunks(merge_surveys, ahead(of_batch, self._batches(None)))
-        labelled = [
-            each._replace(labels=self.labels.get(each.name)) for each in require_rows(columns)
-        ]
-        return rules.encoding(labelled)
+            surveys = ahead(of_batch, self._batches(None))
+            columns, totals = require_rows(merge_chunks(Reading.merge, surveys))
+        columns = columns and [each._replace(labels=self.labels.get(each.name)) for each in columns]
+        return reading.fitted(columns, totals)
 
     def _features(self, batch: pa.Table) -> pa.Table:
         """The input columns, with a ClassLabel's names for the numbers that Arrow shows."""
@@ -203,13 +200,10 @@ class Stream(Chunked):
                 features = features.set_column(j, name, named)
         return features
 
-    def _weight(self, batch: pa.Table) -> Any:
-        name = self.weight
-        return None if name is None else nw.from_native(batch.select([name])).get_column(name)
-
     def _table(self, batch: pa.Table) -> Table:
-        X, y = self._features(batch), batch.select(self.targets)
-        table, _ = read_table(X, y, self._weight(batch), self.encoding)
+        X, y = self._features(batch), batch.select(self.target_names)
+        weight, offset = _column(batch, self.weight), _column(batch, self.offset)
+        table, _ = read_table(X, y, weight, self.reading, offset)
         return Table(*table.block())  # converted once, even if it is large
 
     def _stored_per_row(self) -> int:
@@ -221,7 +215,9 @@ class Stream(Chunked):
             return np.array([table.n_rows, 0], np.uint64)
         X, y, weight = table.block()
         values = X.fingerprints()[:, None] if table.sparse else X.values
-        hashes = values.view(np.uint64).sum(axis=1) + 3 * y.view(np.uint64).sum(axis=1)
+        hashes = values.view(np.uint64).sum(axis=1) + 3 * np.ascontiguousarray(y).view(
+            np.uint64
+        ).sum(axis=1)
         if weight is not None:
             hashes += 5 * weight.view(np.uint64)
         mixed = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15 >> 7
@@ -239,6 +235,10 @@ def _as_arrow(dataset: Any, wanted: list[str], only: bool) -> Any:
     if isinstance(dataset, IterableDataset):
         arrow.set_epoch(dataset.epoch)  # each copy starts again at 0
     return arrow
+
+
+def _column(batch: pa.Table, name: str | None) -> Any:
+    return None if name is None else nw.from_native(batch.select([name])).get_column(name)
 
 
 def _values_per_row(dataset: Any) -> int:

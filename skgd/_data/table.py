@@ -138,9 +138,15 @@ class Table(Source):
         rows = np.random.default_rng(0).choice(self.n_rows, size, replace=False, shuffle=False)
         return self.subset(np.sort(rows))
 
-    def split(self, fraction: float, seed: int) -> tuple[Source, Source]:
-        held = np.random.default_rng(seed).permutation(self.n_rows) < fraction * self.n_rows
-        if held.all():
+    def split(self, fraction: float, seed: int, by_class: bool = False) -> tuple[Source, Source]:
+        keys = np.random.default_rng(seed).permutation(self.n_rows)
+        held = keys < fraction * self.n_rows
+        classes = self.y @ np.arange(1, self.n_targets + 1) if by_class else np.empty(0)
+        for each in np.unique(classes):
+            rows = np.flatnonzero(classes == each)
+            count = min(np.ceil(fraction * len(rows)), len(rows) - 1)
+            held[rows] = keys[rows].argsort().argsort() < count
+        if held.all() or not held.any():
             raise ValueError(
                 f"early_stopping cannot hold out validation_fraction={fraction} of "
                 f"n_samples={self.n_rows} and leave rows to train on."
@@ -152,6 +158,13 @@ class Table(Source):
 
     def with_targets(self, function: Callable[[Block], Array]) -> Source:
         return self.with_weight(self.weight, self.collect(function))
+
+    def relabel(self, function: Callable[[Block], Block]) -> Source:
+        _, y, weight = function(Block(self.X, self.y, self.weight))
+        return self.with_weight(weight, y)
+
+    def copied(self) -> Source:
+        return Table(*self.block(), *self._schema)
 
     def partition(self, held: Callable[[Block], Array]) -> tuple[Source, Source]:
         mask = self.collect(held)

@@ -196,7 +196,7 @@ def _from_scalars(values: Array, name: str) -> Values:
     if all(isinstance(each, timedelta) for each in values):
         return _from_array(values.astype("timedelta64[us]"), name, False)
     if not all(isinstance(each, date) for each in values):
-        if isinstance(values[0], time | dict | bytes):
+        if isinstance(values[0], time | bytes):
             raise not_numbers(name, type(values[0]).__name__, values[0])
         return Values(NUMBERS, as_numbers(values, name)[:, None])
     zoned = {getattr(each, "tzinfo", None) is not None for each in values}

@@ -7,13 +7,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding, Rules
 from .._data.inputs import read_dataset
 from .._data.matrix import Array
 from .._data.prediction import Predictor
+from .._data.reading import Reading
 from .._data.source import Source
 from .._objective.losses import Loss
 from .._objective.penalty import Penalty
@@ -99,6 +101,14 @@ class LinearModel(Steps, BaseEstimator, ABC):
     def _loss(self) -> tuple[Loss, float | None]:
         """The loss and its epsilon, which is None if the data has to set it."""
 
+    @abstractmethod
+    def _targets(self, again: bool) -> Any:
+        """How to read y: afresh, or `again` as before."""
+
+    def _keep_targets(self, targets: Any, flat: bool) -> bool:
+        """Take note of how y was read, and tell whether ``coef_`` has one dimension."""
+        return flat
+
     def _solver(self) -> str:
         if self.solver != "auto":
             return self.solver
@@ -106,14 +116,16 @@ class LinearModel(Steps, BaseEstimator, ABC):
 
     def _settings(self, has_rate: bool, rows: Source) -> Settings:
         """Check the parameters, also against the columns, and resolve those that say "auto"."""
-        check_parameters(vars(self), rules_of(type(self)))
         steps = self._step_settings(has_rate)
         textbook = steps["textbook"]
         (loss, epsilon), solver, tol = self._loss(), self._solver(), self.tol
         if isinstance(tol, str):
             slow = not loss.smooth or (solver != "batch" and textbook)
             tol = _SLOW_TOL if slow and self.stop == "optimum" else _TOL
-        names, shape = vars(self).get("feature_names_in_"), (rows.n_targets, rows.n_features)
+        names, shape = (
+            vars(self).get("feature_names_in_"),
+            (loss.n_targets(rows.n_targets), rows.n_features),
+        )
         automatic = isinstance(self.l2, str)
         l1 = read_strengths("l1", self.l1, names, shape, rows.encoding)
         l2 = read_strengths("l2", 0.0 if automatic else self.l2, names, shape, rows.encoding)
@@ -135,11 +147,10 @@ class LinearModel(Steps, BaseEstimator, ABC):
         }
         return Settings._make(map(values.__getitem__, Settings._fields))
 
-    def _rules(self, earlier: Encoding | None = None) -> Rules:
-        """How to read X. It comes before `_settings`, and so checks its own parameters."""
-        given = {"categorical": self.categorical, "missing": self.missing}
-        check_parameters(given, {name: rules_of(type(self))[name] for name in given})
-        return Rules(**given, earlier=earlier)
+    def _reading(self, again: bool = False, earlier: Encoding | None = None) -> Reading:
+        """Check the parameters, and say how to read X and y."""
+        check_parameters(vars(self), rules_of(type(self)))
+        return Reading(Rules(self.categorical, self.missing, earlier), self._targets(again))
 
     def _input_names(self) -> list[Any]:
         names = vars(self).get("feature_names_in_")
@@ -154,6 +165,8 @@ class LinearModel(Steps, BaseEstimator, ABC):
         self._encoding = encoding_to_plain(encoding, means)
 
     def _predictor(self) -> Predictor:
+        if "coef_" not in vars(self):
+            check_is_fitted(self, "coef_")
         if not (plain := vars(self).get("_encoding")):
             return Predictor(self.coef_, self.intercept_, None)
         encoding: Any = encoding_from_plain(plain)
@@ -161,9 +174,11 @@ class LinearModel(Steps, BaseEstimator, ABC):
         params = params[0] if self.coef_.ndim == 1 else params
         return Predictor(params[..., :-1], params.T[-1], encoding)
 
-    def _read_dataset(self, dataset: Any, target: Any, features: Any, weight: Any) -> Source:
+    def _read_dataset(
+        self, dataset: Any, target: Any, features: Any, weight: Any, offset: Any
+    ) -> Source:
         rows: Any = read_dataset(
-            dataset, target, features, weight, bool(self.verbose), self._rules()
+            dataset, target, features, weight, bool(self.verbose), self._reading(), offset
         )
         self.n_features_in_ = len(rows.inputs)
         self.feature_names_in_ = np.array(rows.inputs, dtype=object)
@@ -173,7 +188,7 @@ class LinearModel(Steps, BaseEstimator, ABC):
         self, rows: Source, settings: Settings, seed: int, held_out: Source | None = None
     ) -> list[Problem]:
         if self.early_stopping and held_out is None:
-            rows, held_out = rows.split(self.validation_fraction, seed)
+            rows, held_out = rows.split(self.validation_fraction, seed, is_classifier(self))
         return prepare(rows, settings, held_out)
 
     def _params(self) -> Array | None:

@@ -10,6 +10,7 @@ from .._data.encoding import Encoding, of_numbers
 from .._data.inputs import check_columns, read_rows, read_table
 from .._data.matrix import Array
 from .._data.moments import require_finite
+from .._data.reading import Reading
 from .._data.source import Source
 from .._data.threads import borrow_threads
 from .._solvers.fit import Result, descend
@@ -34,11 +35,13 @@ class Descent(CallbackSupportMixin, LinearModel):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         coef_init: Any = None,
         intercept_init: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Descend to the minimum of J.
 
@@ -50,9 +53,11 @@ class Descent(CallbackSupportMixin, LinearModel):
             The targets. Each gets the fit that it would get alone.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of k counts as k copies of the row.
+        offset : array-like of shape (n_samples,), optional
+            For a regressor: added to X w + b, as the log of an exposure is for counts.
         coef_init, intercept_init : array-like, optional
             Where to start, shaped as ``coef_`` and ``intercept_``.
-        X_val, y_val, sample_weight_val : array-like, optional
+        X_val, y_val, sample_weight_val, offset_val : array-like, optional
             The rows that early stopping watches, instead of a split of X.
 
         Returns
@@ -65,10 +70,17 @@ class Descent(CallbackSupportMixin, LinearModel):
             If a numeric `alpha` is too large. After any error the estimator is as it was.
         """
         with self._all_or_nothing():
-            rows, flat = read_rows(X, y, sample_weight, self._rules())
+            rows, flat = read_rows(X, y, sample_weight, self._reading(), offset)
             check_columns(self, X, reset=True)
+            flat = self._keep_targets(rows.targets, flat)
             settings = self._settings(not isinstance(self.alpha, str), rows)
-            held_out = self._held_out(X_val, y_val, sample_weight_val, y, rows)
+            if (
+                self.early_stopping
+                and X_val is not None
+                and (offset is None) != (offset_val is None)
+            ):
+                raise ValueError("With X_val, offset and offset_val must be given together.")
+            held_out = self._held_out(X_val, y_val, sample_weight_val, offset_val, rows)
             data = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
             results = self._descend(
                 rows, flat, settings, (coef_init, intercept_init), held_out, data
@@ -83,6 +95,7 @@ class Descent(CallbackSupportMixin, LinearModel):
         *,
         features: Sequence[str] | None = None,
         weight: str | None = None,
+        offset: str | None = None,
     ) -> Self:
         """Fit a Hugging Face dataset or a Dask frame, holding only a few batches in memory.
 
@@ -95,21 +108,22 @@ class Descent(CallbackSupportMixin, LinearModel):
         features : list of str, optional
             The columns to predict from. By default all the others, but for those that the
             dataset's format hides and an unnamed index that pandas stored.
-        weight : str, optional
-            The column of sample weights.
+        weight, offset : str, optional
+            The column of sample weights, and that of a regressor's offsets.
 
         Returns
         -------
         self
         """
         with self._all_or_nothing():
-            rows = self._read_dataset(dataset, target, features, weight)
+            rows = self._read_dataset(dataset, target, features, weight, offset)
+            flat = self._keep_targets(rows.targets, isinstance(target, str))
             settings = self._settings(not isinstance(self.alpha, str), rows)
-            results = self._descend(rows, isinstance(target, str), settings, (None, None), None, {})
+            results = self._descend(rows, flat, settings, (None, None), None, {})
         warn_if_short(results, settings, self._rate)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Learn from more rows, in any units.
 
         With the default solver, `alpha` and loss, and at most 1,000 dense columns, the model is
@@ -124,6 +138,8 @@ class Descent(CallbackSupportMixin, LinearModel):
             Their targets.
         sample_weight : array-like of shape (n_samples,), optional
             Their weights. If all are 0, nothing changes.
+        offset : array-like of shape (n_samples,), optional
+            Added to X w + b.
 
         Returns
         -------
@@ -133,22 +149,22 @@ class Descent(CallbackSupportMixin, LinearModel):
             params, earlier = self._params(), self._earlier_encoding(X)
             if earlier:
                 check_columns(self, X, reset=False)
-            table, flat = read_table(X, y, sample_weight, self._rules(earlier))
-            table = table.without_weightless()
+            table, flat = read_table(X, y, sample_weight, self._reading(True, earlier), offset)
+            targets, table = table.targets, table.without_weightless()
             if not table.n_rows:
                 return self
+            flat = self._keep_targets(targets, flat)
             check_columns(self, X, reset=params is None)
             settings = self._settings(not isinstance(self.alpha, str), table)
+            n_targets = settings.loss.n_targets(table.n_targets)
             if params is None:
                 state = OnlineState(draw_seed(self.random_state))
-            elif len(params) == table.y.shape[1]:
+            elif len(params) == n_targets:
                 state, flat = from_plain(self._online_state), self.coef_.ndim == 1
                 if earlier:
                     state, params = reencoded(state, params, earlier, table.encoding)
             else:
-                raise ValueError(
-                    f"y has {table.y.shape[1]} targets, but earlier had {len(params)}."
-                )
+                raise ValueError(f"y has {n_targets} targets, but earlier had {len(params)}.")
             results, state = learn(table, state, params, settings, self._rate)
             self._keep_encoding(table.encoding, state.moments)
             self._adopt(fitted_attributes(results, flat) | {"_online_state": to_plain(state)})
@@ -176,7 +192,7 @@ class Descent(CallbackSupportMixin, LinearModel):
         watching = observing(self, lambda params: coefficients(params, flat), **data)
         with borrow_threads(), watching as observer:
             problems = self._prepare(rows, settings, seed, held_out)
-            starts = self._starts(*initial, rows)
+            starts = self._starts(*initial, rows, settings.loss.n_targets(rows.n_targets))
             self._keep_encoding(rows.encoding, problems[0].data.moments)
             results = descend(problems, self._rate, seed, starts, observer)
             state = OnlineState.after_fit(problems, results, seed)
@@ -185,28 +201,28 @@ class Descent(CallbackSupportMixin, LinearModel):
 
     def _earlier_encoding(self, X: Any) -> Encoding | None:
         """The encoding so far. Rows of plain numbers have had none, and get one once X needs it."""
-        if "coef_" not in vars(self) or self._encoding or not self._rules().apply_to(X):
+        if "coef_" not in vars(self) or self._encoding or not self._reading(True).of(X).features:
             return self._fitted_encoding()
         moments = self._online_state["moments"]
         return of_numbers(self._input_names(), moments["mean"], moments["total"])
 
-    def _held_out(self, X: Any, y: Any, weight: Any, y_train: Any, train: Source) -> Source | None:
+    def _held_out(self, X: Any, y: Any, weight: Any, offset: Any, train: Source) -> Source | None:
         if not self.early_stopping or (X is None and y is None and weight is None):
             return None
         if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
         check_columns(self, X, reset=False)
-        rows, _ = read_rows(X, y, weight, train.encoding)
-        if np.prod(np.shape(y)[1:]) != np.prod(np.shape(y_train)[1:]):
+        rows, _ = read_rows(X, y, weight, Reading(train.encoding, train.targets), offset)
+        if rows.n_targets != train.n_targets:
             raise ValueError("y_val must have as many targets as y.")
         return rows
 
-    def _starts(self, coef: Any, intercept: Any, rows: Source) -> Array | None:
+    def _starts(self, coef: Any, intercept: Any, rows: Source, n_targets: int) -> Array | None:
         """The [coef, intercept] that each target starts from, or None to go by `init`."""
         starts = self._params() if self.warm_start else None
         if starts is None and coef is None and intercept is None:
             return None
-        shape = n_targets, n_features = rows.n_targets, rows.n_features
+        shape = n_targets, (n_features := rows.n_features)
         if starts is not None and rows.encoding and (earlier := self._fitted_encoding()):
             starts = rows.encoding.carried(earlier)(starts)
         if starts is None:

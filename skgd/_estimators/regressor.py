@@ -4,63 +4,84 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
 
 from .._data.prediction import predict, r_squared
+from .._data.targets import Numbers
+from .._objective.links import Tweedie, capped_exp
 from .._objective.losses import LOSSES, Loss
 from .descent import Descent
-from .parameters import AUTO, FRACTION, NOT_NEGATIVE, one_of, parameter
+from .parameters import AUTO, FRACTION, NOT_NEGATIVE, number, one_of, parameter
+from .sgd import parameters_of
 
-_SHARED_WITH_SGD = "loss fit_intercept early_stopping validation_fraction n_iter_no_change shuffle"
-_SHARED_WITH_SGD += " warm_start random_state verbose"
+_POWERS = {"poisson": 1.0, "gamma": 2.0, "tweedie": None}  # of the losses with a log link
+_POWER = number("a number from 1 to 2", lambda value: 1 <= value <= 2)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Regression(MultiOutputMixin, RegressorMixin):
     """The losses, predictions and score of a linear model of numeric targets."""
 
-    loss: str = parameter("squared_error", one_of(*LOSSES))
+    loss: str = parameter("squared_error", one_of(*LOSSES, *_POWERS))
     epsilon: float | str = parameter("auto", AUTO | NOT_NEGATIVE)
     quantile: float = parameter(0.5, FRACTION)
+    power: float = parameter(1.5, _POWER)
 
-    def predict(self, X: Any) -> Any:
-        """Predict with the linear model.
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """Predict y's mean: X w + b, or its exponential for a loss with a log link.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+        X : array-like, sparse matrix, dataset or Dask collection
             The rows to predict for.
+        offset : array-like of shape (n_samples,), optional
+            Added to X w + b. For a dataset, it may be a column's name.
 
         Returns
         -------
         array of shape (n_samples,) or (n_samples, n_targets)
             float32 for float32 input, and otherwise float64. Lazy if X is a Dask collection.
         """
-        if "coef_" not in vars(self):
-            check_is_fitted(self, "coef_")
-        return predict(self, X)
+        return predict(self, X, self._mean, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R squared of the predictions, averaged over the targets.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
-            The rows to predict for. A Dask collection is scored where it lives.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The true targets.
-        sample_weight : array-like of shape (n_samples,), optional
-            The rows' weights.
+        X : array-like, sparse matrix, dataset or Dask collection
+            The rows to predict for. Large data is scored where it lives.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), or str
+            The true targets, or their column in a dataset or a Dask frame.
+        sample_weight, offset : array-like of shape (n_samples,), or str, optional
+            The rows' weights and offsets, given as y is.
 
         Returns
         -------
         float
             1 for perfect predictions, and 0 for always predicting the mean.
         """
-        check_is_fitted(self, "coef_")
-        return r_squared(self, X, y, sample_weight)
+        return r_squared(self, X, y, sample_weight, self._mean, offset)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.loss, str) and self.loss in _POWERS:
+            # Several targets do work, but scikit-learn would try them with negative values.
+            tags.target_tags.positive_only, tags.target_tags.multi_output = True, False
+        return tags
+
+    @property
+    def _mean(self) -> Any:
+        return capped_exp if self.loss in _POWERS else None
+
+    def _targets(self, again: bool) -> Numbers:
+        if self.loss not in _POWERS:
+            return Numbers()
+        return Numbers(True, self.loss, (_POWERS[self.loss] or self.power) < 2)
 
     def _loss(self) -> tuple[Loss, float | None]:
+        if self.loss in _POWERS:
+            return Tweedie(_POWERS[self.loss] or float(self.power)), 0.0
         if self.loss == "huber" and self.epsilon == "auto":
             return LOSSES["huber"](1.0, self.quantile), None
         if self.loss == "huber" and self.epsilon == 0:
@@ -75,7 +96,7 @@ class GDRegressor(Regression, Descent):
 
     It minimises, in the units of the data and with sample weights s::
 
-        J(w, b) = sum(s * L(y - X w - b)) / sum(s) + sum(l1 * |w|) + sum(l2 * w^2) / 2
+        J(w, b) = sum(s * L(y, X w + b)) / sum(s) + sum(l1 * |w|) + sum(l2 * w^2) / 2
 
     A parameter that does not apply to the chosen solver, rate or loss is ignored, so that any
     grid runs.
@@ -105,7 +126,10 @@ class GDRegressor(Regression, Descent):
         The most epochs. A batch step is one epoch.
     loss : str, default="squared_error"
         "squared_error" (r^2 / 2), "huber", "epsilon_insensitive",
-        "squared_epsilon_insensitive" or "quantile".
+        "squared_epsilon_insensitive" or "quantile"; or half the deviance of "poisson", "gamma" or
+        "tweedie", whose mean is exp(X w + b).
+    power : float, default=1.5
+        Tweedie's, from 1 for Poisson to 2 for gamma; ignored by the other losses.
     epsilon : float or "auto", default="auto"
         In the units of y: where Huber's loss turns linear, or how much the insensitive losses
         forgive; ignored by the others. "auto" is 1.35 robust standard deviations of a pilot
@@ -123,6 +147,11 @@ class GDRegressor(Regression, Descent):
         Penalise numeric columns as if standardised, and indicators and sparse counts as they
         are; a sparse column in units of its own is brought to their size. "auto" does so for
         strengths that skgd chooses, and not for those that you give.
+    categorical : "auto" or list, default="auto"
+        Columns of text or of a categorical dtype get a coefficient for each level, and so do those
+        that are listed here, by name or position. An unseen level gets its column's mean effect.
+    missing : {"error", "indicator"}, default="error"
+        With "indicator", a gap among numbers gets the column's mean, and a coefficient of its own.
     positive : bool, default=False
         Keep the coefficients at or above 0.
     fit_intercept : bool, default=True
@@ -179,6 +208,8 @@ class GDRegressor(Regression, Descent):
         The coefficients, in the units of the data.
     intercept_ : float or ndarray of shape (n_targets,)
         The intercept.
+    coef_names_ : ndarray of str
+        A name for each entry of ``coef_``, such as "city=Oslo".
     l1_, l2_ : float or ndarray
         The strengths that were used, in the units of the data.
     alpha_ : float, ndarray of shape (n_targets,) or "auto"
@@ -235,15 +266,7 @@ class GDRegressor(Regression, Descent):
         GDRegressor
             With ``alpha="auto"``.
         """
-        from sklearn.linear_model import SGDRegressor
-
-        if not isinstance(sgd := sgd_regressor, SGDRegressor):
-            raise TypeError(f"from_sgd needs an SGDRegressor; got {type(sgd).__name__}.")
-        l1_share = {"l1": 1.0, "elasticnet": sgd.l1_ratio}.get(sgd.penalty, 0.0)
-        strength = 0.0 if sgd.penalty is None else sgd.alpha
+        shared = parameters_of(sgd_regressor, "SGDRegressor")
         return cls(
-            l1=strength * l1_share,
-            l2=strength * (1 - l1_share),
-            epsilon="auto" if sgd.loss == "squared_error" else sgd.epsilon,
-            **{name: getattr(sgd, name) for name in _SHARED_WITH_SGD.split()},
+            **shared, epsilon="auto" if shared["loss"] == "squared_error" else sgd_regressor.epsilon
         )

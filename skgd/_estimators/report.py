@@ -14,7 +14,7 @@ from .._solvers.settings import Settings
 from .steps import asks_for_steps
 
 # With several targets, the reason reported is the first of these that any of them had.
-_FAILURES = ("rounding", "stalled", "max_iter")
+_FAILURES = ("separable", "rounding", "stalled", "max_iter")
 _SHORT_OF_THE_RULE = (*_FAILURES, "callback", "early_stopping")
 _WORTH_WAITING = 100  # times max_iter; a descent that needs more is not helped by raising it
 
@@ -83,6 +83,15 @@ def warn_if_short(results: Sequence[Result], settings: Settings, alpha: float | 
     """Say how far off a fit is that did not meet its rule, and what would help."""
     failed = [result for result in results if result.reason in _FAILURES]
     if not failed or settings.tol is None:
+        return
+    if any(result.reason == "separable" for result in failed):
+        warnings.warn(
+            "J has no minimum: some classes can be separated, so the cost falls for as long as the "
+            "coefficients grow, and their size means nothing. Give l2 a value above 0, or use "
+            "l2='auto' with alpha='auto'.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
         return
     worst = max(failed, key=lambda result: result.gap)
     distance = f"with an estimated relative gap of {worst.gap:.2g} to the minimum"

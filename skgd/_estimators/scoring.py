@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
 from .._data.folds import Fold
 from .._data.matrix import Array
 from .._data.moments import Moments, column_moments
+from .._data.prediction import likeliest
 from .._data.source import Block
+from .._objective.links import log_probabilities
 from .._solvers.trials import Trial
 from .report import coefficients, fitted_attributes
 
@@ -26,34 +29,67 @@ SQUARED_SCORES: dict[str | None, Callable[[Array, Array], Array]] = {
 }
 SQUARED_SCORES["r2"] = SQUARED_SCORES[None]
 
+# Each row's score, from its linear predictors and the position of its class.
+CLASS_SCORES: dict[str | None, Callable[[Array, Array], Array]] = {
+    None: lambda eta, codes: likeliest(eta) == codes,
+    "neg_log_loss": lambda eta, codes: log_probabilities(eta)[np.arange(len(codes)), codes],
+}
+CLASS_SCORES["accuracy"] = CLASS_SCORES[None]
+
 type Score = Callable[[list[Trial]], Any]  # one value for each trial
 
 
-def squared_score(fold: Fold, scoring: str | None, train: Moments | None) -> Score:
+def squared_score(fold: Fold, scoring: str | None, train: Moments | None, mean: Any) -> Score:
     """Score from the fold's covariances if they are exact enough, and otherwise from its rows.
 
     The training rows' moments are needed if there is an encoding, for levels that those lack.
+    `mean` is the inverse link, if there is one; y then ends in the offset.
     """
     moments = fold.summaries[1].moments if fold.summaries else column_moments(fold.test)
-    variance = moments.std[fold.test.n_features :] ** 2
+    variance = moments.std[fold.test.n_features : -1 if mean else None] ** 2
 
     def score(trials: list[Trial]) -> Array:
-        params = np.array([trial.params for trial in trials])
-        if train:
-            params = fold.train.encoding.centred(params, train.mean)
+        params = _params(trials, fold, train)
         coef, intercept = params[..., :-1], params[..., -1]
         error = _error_from_covariance(moments, coef, intercept)
         if (unknown := np.isnan(error).any(axis=1)).any():
             coef, intercept = np.concatenate(coef[unknown]), intercept[unknown].ravel()
 
             def of_block(block: Block) -> Array:
-                y = np.tile(block.y, unknown.sum())
-                return block.total((block.X @ coef.T + intercept - y) ** 2)
+                y, eta = (
+                    np.tile(block.y[:, : len(variance)], unknown.sum()),
+                    block.X @ coef.T + intercept,
+                )
+                return block.total(((mean(eta + block.y[:, -1:]) if mean else eta) - y) ** 2)
 
             error[unknown] = fold.test.reduce(of_block).reshape(-1, len(variance)) / moments.total
         return SQUARED_SCORES[scoring](error, variance).mean(axis=1)
 
     return score
+
+
+def class_score(fold: Fold, scoring: str | None, train: Moments | None, factors: Any) -> Score:
+    """One of `CLASS_SCORES`, in a pass. The classes' `factors` are taken out of the weights."""
+    of_rows = CLASS_SCORES[scoring]
+
+    def score(trials: list[Trial]) -> Array:
+        params = _params(trials, fold, train)
+
+        def of_block(block: Block) -> Array:
+            codes = likeliest(block.y)
+            scores = [of_rows(block.X @ each[:, :-1].T + each[:, -1], codes) for each in params]
+            weights = np.ones(len(codes)) if factors is None else 1 / factors[codes]
+            return block.weigh(weights) @ np.column_stack([*scores, np.ones(len(codes))])
+
+        *sums, total = fold.test.reduce(of_block)
+        return np.array(sums) / total
+
+    return score
+
+
+def _params(trials: list[Trial], fold: Fold, train: Moments | None) -> Array:
+    params = np.array([trial.params for trial in trials])
+    return fold.train.encoding.centred(params, train.mean) if train else params
 
 
 def _error_from_covariance(moments: Moments, coef: Array, intercept: Array) -> Array:
@@ -73,7 +109,10 @@ def scorer_score(
 ) -> Score:
     """Show a scikit-learn scorer each fit as `model`, with some rows of X, y and the weights."""
     X, y, weight = (None if each is None else _safe_indexing(each, rows) for each in data)
-    options, flat = {} if weight is None else {"sample_weight": weight}, np.ndim(data[1]) == 1
+    options, flat = (
+        {} if weight is None else {"sample_weight": weight},
+        np.ndim(data[1]) == 1 and not is_classifier(model),
+    )
 
     def score(trial: Trial) -> float:
         own: Any = trial.params

@@ -1,20 +1,31 @@
-"""GDRegressorCV."""
+"""The search over rates and strengths that `GDRegressorCV` and `GDClassifierCV` share."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache, partial
 from time import perf_counter
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from .._data.folds import Fold, folds_by_position, folds_by_value
-from .._data.inputs import check_columns, is_dask, read_rows, read_table, require_weight
+from .._data.inputs import (
+    check_columns,
+    is_dask,
+    read_offset,
+    read_rows,
+    read_table,
+    read_weights,
+    require_weight,
+)
 from .._data.matrix import Array
-from .._data.moments import column_moments
+from .._data.moments import Moments, column_moments
 from .._data.source import Source
+from .._data.table import Table
 from .._data.threads import borrow_threads
 from .._objective.penalty import Penalty
 from .._solvers.fit import Result
@@ -26,69 +37,30 @@ from .._solvers.trials import Candidate, trials
 from .base import LinearModel
 from .grid import Grid
 from .parameters import COUNT, draw_seed
-from .regressor import GDRegressor, Regression
 from .report import fitted_attributes, warn_if_short
-from .scoring import MEASURES, SQUARED_SCORES, Score, scorer_score, squared_score, tabulate
+from .scoring import MEASURES, Score, scorer_score, tabulate
 
 _RATES, _FOLDS = 10, 5  # by default
 _PATH_COLUMNS = 100  # whose coefficients are kept along the path; a plot can show no more
 
 
+class Local(NamedTuple):
+    """Rows in memory, also as the user gave them, for a splitter and a scorer."""
+
+    table: Table
+    X: Any
+    y: Any
+    groups: Any
+    weight: Array | None
+    offset: Array | None
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class GDRegressorCV(Regression, LinearModel):
-    """`GDRegressor`, with its penalties or its learning rate chosen by cross-validation.
+class Search(LinearModel):
+    """A linear model whose penalties or rate are chosen by cross-validation."""
 
-    The scores are those of ``GridSearchCV`` over `GDRegressor`, but each fold's rows are
-    summarised once, and each strength starts from the last. It picks the strengths with the best
-    score. Among the rates within one standard error of that, it picks the one that needs the
-    fewest epochs, then the one with the better score. Then it fits all the rows.
-
-    Parameters
-    ----------
-    alphas : int or array-like, optional
-        The rates to try, or how many to spread over the three decades below the largest that
-        is stable on this data. By default 10, unless a penalty is searched: then the rate is
-        automatic.
-    l1s, l2s : int or array-like, optional
-        The strengths to try in place of `l1` or `l2`, or how many to spread over the useful
-        range; those have no units, and more are added while the best is at an edge. With both,
-        every pair is tried.
-    cv : int, splitter or iterable, optional
-        As in ``GridSearchCV``; 5 folds by default.
-    scoring : str or callable, optional
-        As in ``GridSearchCV``, for one score; R squared by default.
-    **others
-        Every parameter of `GDRegressor` but ``alpha``. ``warm_start`` and ``half_life`` are
-        ignored, and ``verbose`` shows the progress over the fits.
-
-    Attributes
-    ----------
-    best_params_ : dict
-        The chosen "alpha", "l1" and "l2", as far as they were searched.
-    alpha_ : float or "auto"
-        The rate of the final fit.
-    alphas_, l1s_, l2s_ : ndarray
-        The values that were tried, of whichever were searched.
-    cv_results_ : dict
-        The keys of ``GridSearchCV.cv_results_``, with ``mean_epochs``, ``std_epochs``,
-        ``split<k>_epochs`` and ``diverged``. A rate that diverges scores NaN and ranks last.
-    path_columns_, path_effects_ : ndarray
-        If a penalty was searched: up to 100 columns that matter most, and for each row of
-        ``cv_results_`` their coefficients times their standard deviations, for the first target
-        and averaged over the folds.
-    coef_, intercept_, l1_, l2_, loss_curve_
-        And the other attributes of `GDRegressor`, from the final fit.
-
-    Examples
-    --------
-    >>> from skgd import GDRegressorCV
-    >>> from skgd.datasets import load_wine_quality
-    >>> search = GDRegressorCV(alphas=[0.001, 0.3, 10], max_iter=20, tol=None)
-    >>> search.fit(*load_wine_quality(return_X_y=True)).alpha_
-    0.3
-    """
-
-    __module__ = "skgd"
+    _model: ClassVar[Any]  # the estimator that a scorer is shown
+    _own_scores: ClassVar[Any]  # the names of the scores that need no scorer
 
     alphas: Any = None
     l1s: Any = None
@@ -96,7 +68,9 @@ class GDRegressorCV(Regression, LinearModel):
     cv: Any = None
     scoring: str | Callable[..., float] | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
+    ) -> Self:
         """Score every candidate on every fold, and fit all the rows with the best.
 
         Parameters
@@ -109,6 +83,8 @@ class GDRegressorCV(Regression, LinearModel):
             The rows' weights, in training and in scoring.
         groups : array-like of shape (n_samples,), optional
             Passed to the splitter.
+        offset : array-like of shape (n_samples,), optional
+            For a regressor: added to X w + b, as the log of an exposure is for counts.
 
         Returns
         -------
@@ -123,12 +99,16 @@ class GDRegressorCV(Regression, LinearModel):
             if is_dask(X):
                 if groups is not None:
                     raise ValueError("groups need rows in memory; X is a Dask collection.")
-                (rows, flat), local = read_rows(X, y, sample_weight, self._rules()), None
+                (rows, flat), local = read_rows(X, y, sample_weight, self._reading(), offset), None
             else:
-                table, flat = read_table(X, y, sample_weight, self._rules())
+                table, flat = read_table(X, y, sample_weight, self._reading(), offset)
+                by_row = (
+                    read_weights(sample_weight, table.n_rows),
+                    read_offset(offset, table.n_rows),
+                )
                 rows, local = (
-                    require_weight(table.without_weightless()),
-                    (table, *indexable(X, y, groups)),
+                    require_weight(table),
+                    Local._make([table, *indexable(X, y, groups), *by_row]),
                 )
             check_columns(self, X, reset=True)
             outcome = self._search(rows, flat, local)
@@ -142,6 +122,7 @@ class GDRegressorCV(Regression, LinearModel):
         *,
         features: Sequence[str] | None = None,
         weight: str | None = None,
+        offset: str | None = None,
     ) -> Self:
         """Search on a Hugging Face dataset or a Dask frame, without holding it in memory.
 
@@ -149,7 +130,7 @@ class GDRegressorCV(Regression, LinearModel):
 
         Parameters
         ----------
-        dataset, target, features, weight
+        dataset, target, features, weight, offset
             As in `GDRegressor.fit_dataset`.
 
         Returns
@@ -157,13 +138,21 @@ class GDRegressorCV(Regression, LinearModel):
         self
         """
         with self._all_or_nothing(), borrow_threads():
-            rows = self._read_dataset(dataset, target, features, weight)
+            rows = self._read_dataset(dataset, target, features, weight, offset)
             outcome = self._search(rows, isinstance(target, str), None)
         warn_if_short(*outcome)
         return self
 
-    def _search(self, rows: Source, flat: bool, local: Any) -> tuple[list[Result], Settings, Any]:
-        """`local` is the table with its X, y and groups, if the rows are in memory."""
+    @abstractmethod
+    def _own_score(
+        self, fold: Fold, train: Moments | None, targets: Any, local: Local | None
+    ) -> Score | None:
+        """One of `_own_scores`, unless a scorer has to give it."""
+
+    def _search(
+        self, rows: Source, flat: bool, local: Local | None
+    ) -> tuple[list[Result], Settings, Any]:
+        flat = self._keep_targets(rows.targets, flat)
         for name in ("alphas_", "l1s_", "l2s_", "path_columns_", "path_effects_"):
             self.__dict__.pop(name, None)
         given = {name: getattr(self, f"{name}s") for name in ("alpha", "l1", "l2")}
@@ -176,12 +165,13 @@ class GDRegressorCV(Regression, LinearModel):
         self._keep_encoding(rows.encoding, whole[0].data.moments)
         folds = self._folds(rows, whole[0], local)
 
+        scorer = partial(self._scorer, targets=rows.targets, local=local)
         # Each candidate's measures on each fold, and its coefficients on the columns in use.
         known: dict[Candidate, tuple[Array, Array]] = {}
         while True:
             params = grid.params()
             new = [each for each in params if _candidate(each) not in known]
-            measured = self._measure(new, folds, whole[0], prepare, seed, local)
+            measured = self._measure(new, folds, whole[0], prepare, seed, scorer)
             known |= zip(map(_candidate, new), zip(*measured, strict=True), strict=True)
             measures, coefs = map(
                 np.array, zip(*(known[_candidate(p)] for p in params), strict=True)
@@ -220,15 +210,15 @@ class GDRegressorCV(Regression, LinearModel):
 
         summarised = path_route(rows, whole.settings) == "covariance"
         if local:
-            table, *data = local
-            folds = folds_by_position(table, check_cv(self.cv).split(*data), summarised)
-        elif self.scoring in SQUARED_SCORES and (self.cv is None or COUNT.allows(self.cv)):
+            splitter = check_cv(self.cv, local.y, classifier=is_classifier(self))
+            folds = folds_by_position(local.table, splitter.split(*local[1:4]), summarised)
+        elif self.scoring in self._own_scores and (self.cv is None or COUNT.allows(self.cv)):
             count = check_cv(self.cv or _FOLDS).get_n_splits()
             folds = folds_by_value(rows, whole.data.moments, count, summarised)
         else:
             raise ValueError(
                 "Rows that are not in memory have no positions, and no scorer can be shown them. "
-                f"Give cv as a number, and scoring as one of {list(SQUARED_SCORES)}."
+                f"Give cv as a number, and scoring as one of {list(self._own_scores)}."
             )
         if not folds:
             raise ValueError("The 'cv' parameter gave no splits.")
@@ -241,7 +231,7 @@ class GDRegressorCV(Regression, LinearModel):
         whole: Problem,
         prepare: Callable[[Source], list[Problem]],
         seed: int,
-        local: Any,
+        scorer_for: Callable[[Fold, list[dict]], Score],
     ) -> tuple[Array, Array]:
         """By candidate: `MEASURES` and divergence on each fold; and the mean coefficients."""
         from tqdm.auto import tqdm
@@ -250,7 +240,7 @@ class GDRegressorCV(Regression, LinearModel):
         measures = np.zeros((len(params), len(folds), len(MEASURES) + 1))
         coefs = np.zeros((len(params), whole.data.rows.n_features))
         used = whole.columns.positions if whole.columns else slice(-1)
-        scorer = lru_cache(1)(lambda k: self._scorer(folds[k], params, local))
+        scorer = lru_cache(1)(lambda k: scorer_for(folds[k], params))
         with tqdm(total=measures[..., 0].size, unit=" fits", disable=not self.verbose) as bar:
             began = perf_counter()
             for k, fits in trials(folds, candidates, whole.settings, prepare, seed):
@@ -265,21 +255,23 @@ class GDRegressorCV(Regression, LinearModel):
                 bar.update(len(fits))
         return measures, coefs / len(folds)
 
-    def _scorer(self, fold: Fold, params: list[dict], local: Any) -> Score:
+    def _scorer(self, fold: Fold, params: list[dict], targets: Any, local: Any) -> Score:
         from sklearn.metrics import check_scoring
 
         encoding, train = fold.train.encoding, fold.summaries and fold.summaries[0].moments
         train = encoding and (train or column_moments(fold.train))
-        is_squared = not callable(self.scoring) and self.scoring in SQUARED_SCORES
-        if is_squared and fold.test.n_rows not in (0, 1):  # on those, the scorer says what is amiss
-            return squared_score(fold, self.scoring, train)  # type: ignore[arg-type]
-        shared = {field.name for field in fields(GDRegressor)} & vars(self).keys()
-        model = GDRegressor(**{name: getattr(self, name) for name in shared})
-        columns = {"n_features_in_", "feature_names_in_"} & vars(self).keys()
-        model.__dict__.update({name: getattr(self, name) for name in columns})
+        is_own = not callable(self.scoring) and self.scoring in self._own_scores
+        if is_own and (score := self._own_score(fold, train, targets, local)):
+            return score
+        shared = {field.name for field in fields(self._model)} & vars(self).keys()
+        model = self._model(**{name: getattr(self, name) for name in shared})
+        known = {"n_features_in_", "feature_names_in_", "classes_"} & vars(self).keys()
+        model.__dict__.update({name: getattr(self, name) for name in known})
         model._keep_encoding(encoding, train)
-        (table, X, y, _), scorer = local, check_scoring(model, self.scoring)
-        return scorer_score(scorer, model, params, (X, y, table.weight), fold.positions)
+        if local.offset is not None:  # which a scorer knows nothing of
+            model.predict = partial(model.predict, offset=local.offset[fold.positions])
+        scorer = check_scoring(model, self.scoring or ("r2" if local.offset is not None else None))
+        return scorer_score(scorer, model, params, (local.X, local.y, local.weight), fold.positions)
 
     def _keep_path(self, coefs: Array, whole: Problem) -> None:
         effects = coefs * whole.data.moments.std[: coefs.shape[1]]

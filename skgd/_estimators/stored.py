@@ -67,7 +67,7 @@ def migrated(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any]:
-    attributes |= {"scale_penalty": "auto", "categorical": "auto", "missing": "error"}
+    attributes |= {"scale_penalty": "auto", "categorical": "auto", "missing": "error", "power": 1.5}
     attributes |= {"optimizer": "plain", "decay": "auto"}
     if attributes.get("alpha") == "auto":  # which ignored these two
         attributes |= {"momentum": "auto", "schedule": "auto"}

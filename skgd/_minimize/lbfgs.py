@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._data.matrix import Array
+from .._solvers.linalg import two_loop
 from .objective import Objective
 from .stopping import OptimumTest
 
@@ -52,15 +53,9 @@ def _direction(x: Array, g: Array, history: deque[tuple[Array, Array]], scale: A
     if not history:  # try changing no parameter by more than half
         d = -scale * (scale * g / abs(scale * g).max())
         return d / abs(d / np.where(x, np.maximum(abs(x), scale), np.maximum(scale, 1))).max() / 2
-    d, weights = -g, []
-    for s, y in reversed(history):
-        weights.append(s @ d / (s @ y))
-        d = d - weights[-1] * y
     s, y = history[-1]
-    d = scale * (scale * d) * (s @ y / ((scale * y) @ (scale * y)))
-    for (s, y), weight in zip(history, reversed(weights), strict=True):
-        d = d + (weight - y @ d / (s @ y)) * s
-    return d
+    factor = s @ y / ((scale * y) @ (scale * y))
+    return two_loop(-g, history, lambda d: scale * (scale * d) * factor)
 
 
 def _line_search(

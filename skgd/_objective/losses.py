@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._data.matrix import Array
+from .._data.moments import Moments
+from .scaling import Scaling
 
-_KINK = 1e300  # for an infinite second derivative, which would make 0 * inf of a zero residual
+# The derivative, of (y, eta, *constants); the secant, of (y, eta, derivative, *constants); and
+# those.
+type Formula = tuple[Callable[..., Any], Callable[..., Any], tuple[float, ...]]
+
+KINK = 1e300  # for an infinite second derivative, which would make 0 * inf of a zero residual
 _SQRT_2PI = 2.5  # normal residuals have a density of 1 / (this * std) at 0
 
 
@@ -24,7 +30,17 @@ class Loss(ABC):
     smooth : bool
         The first derivative is continuous.
     robust : bool
-        The first derivative is bounded, however far off a row is.
+        The first derivative is bounded in the residual, so that outliers in y count for little.
+    bounded : bool
+        A step that is too long makes the cost thrash, rather than blow up.
+    of_residual : bool
+        It depends only on y - eta, so that y can be centred and scaled.
+    joint : bool
+        It takes a column of y and of eta for each class, and gives one value for the row.
+    has_offset : bool
+        The last column of y is no target, but is added to eta.
+    needs_overlap : bool
+        It has no minimum on classes that can be separated.
     flat_bottom : bool
         Small residuals cost nothing.
     degree : int
@@ -36,6 +52,31 @@ class Loss(ABC):
     robust: bool = False
     flat_bottom: bool = False
     degree: int = 2
+    of_residual = True
+    joint = has_offset = needs_overlap = False
+
+    @property
+    def bounded(self) -> bool:
+        return self.robust
+
+    def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """L and its derivative."""
+        derivative = self.derivative(y, eta)
+        return self.value(y, eta, derivative), derivative
+
+    def n_targets(self, n_columns: int) -> int:
+        """How many targets there are in a y of so many columns."""
+        return n_columns - self.has_offset
+
+    def targets(self, n_columns: int) -> Any:
+        """The columns of such a y that each get a descent; for a joint loss, a slice of all."""
+        return [slice(None)] if self.joint else range(self.n_targets(n_columns))
+
+    def for_target(
+        self, moments: Moments, d: int, target: Any, intercept: bool
+    ) -> tuple[Loss, Scaling]:
+        """The loss for a column of y, or a slice of them, and its standard coordinates."""
+        return self, Scaling.standard(moments, d, target, intercept)
 
     @abstractmethod
     def value(self, y: Array, eta: Array, derivative: Array | None = None) -> Array:
@@ -54,12 +95,12 @@ class Loss(ABC):
         """The curvature of a parabola that touches L at eta, and keeps a step from overshooting."""
 
     @abstractmethod
-    def formula(self) -> tuple[Callable[..., Any], tuple[float, ...]]:
-        """`derivative` as a function of y, eta and some constants, which Numba can compile."""
+    def formula(self) -> Formula:
+        """`derivative` and `secant` as functions of arrays or numbers, which Numba can compile."""
 
     @abstractmethod
-    def in_unit(self, unit: Any) -> Loss:
-        """The same loss, for a y that is divided by `unit`."""
+    def scaled(self, scaling: Scaling) -> Loss:
+        """The same loss, in the coordinates of a scaling."""
 
     @abstractmethod
     def at_residual(self, size: Any) -> Any:
@@ -83,6 +124,11 @@ def clipped_derivative(y: Any, eta: Any, peak: float, tube: float, low: float, h
     error = eta - y
     outside = error - np.minimum(np.maximum(error, -tube), tube)
     return np.minimum(np.maximum(peak * outside, low), high)
+
+
+def clipped_secant(y: Any, eta: Any, derivative: Any, *constants: float) -> Any:
+    """Its secant, with which a step ends at a residual of 0."""
+    return abs(derivative / (eta - y + (eta == y)))
 
 
 @dataclass(frozen=True)
@@ -118,16 +164,18 @@ class PiecewiseQuadratic(Loss):
         distance = abs(outside - outside.clip(low, high))  # from where the loss is curved
         if self.tube:
             distance += np.maximum(self.tube - abs(error), 0)
-        reach = (high - low) / 2 if self.robust else self.tube
+        reach = (high - low) / 2 if self.robust else self.tube or 1.0  # a margin's own unit
         return self.peak * np.where(distance > 0, damping * reach / (reach + distance), 1.0)
 
     def secant(self, y: Array, eta: Array, derivative: Array) -> Any:
-        return self.peak if self.quadratic else abs(derivative / (eta - y + (eta == y)))
+        return self.peak if self.quadratic else clipped_secant(y, eta, derivative)
 
-    def formula(self) -> tuple[Callable[..., Any], tuple[float, ...]]:
-        return clipped_derivative, tuple(map(float, (self.peak, self.tube, self.low, self.high)))
+    def formula(self) -> Formula:
+        constants = tuple(map(float, (self.peak, self.tube, self.low, self.high)))
+        return clipped_derivative, clipped_secant, constants
 
-    def in_unit(self, unit: Any) -> Loss:
+    def scaled(self, scaling: Scaling) -> Loss:
+        unit = scaling.y_scale
         if self.quadratic:
             return self
         slope = unit ** (self.degree - 1)
@@ -176,7 +224,7 @@ def huber(epsilon: float) -> Loss:
 
 def _absolute(tube: float, low: float, high: float) -> Loss:
     traits = {"smooth": False, "robust": True, "flat_bottom": tube > 0}
-    return PiecewiseQuadratic(_KINK, tube, low, high, degree=1, **traits)
+    return PiecewiseQuadratic(KINK, tube, low, high, degree=1, **traits)
 
 
 SQUARED_ERROR = PiecewiseQuadratic(quadratic=True)

@@ -71,7 +71,7 @@ class Objective:
     ) -> Objective:
         """The objective for a loss and a penalty that are in the user's units."""
         scaled_penalty = penalty.scaled(scaling, loss.degree)
-        return cls(data, target, scaling, loss.in_unit(scaling.y_scale), scaled_penalty)
+        return cls(data, target, scaling, loss.scaled(scaling), scaled_penalty)
 
     @classmethod
     def least_squares(cls, data: Data, target: int, penalty: Penalty, intercept: bool) -> Objective:
@@ -82,7 +82,7 @@ class Objective:
     @cached_property
     def unit(self) -> Any:
         """What J is multiplied by to be in the user's units."""
-        return np.float64(self.scaling.y_scale) ** self.loss.degree
+        return np.float64(self.scaling.y_scale) ** self.loss.degree * (self.scaling.cost_unit or 1)
 
     @cached_property
     def on_root(self) -> bool:
@@ -128,9 +128,8 @@ class Objective:
         loss, scaling = self.loss, self.shifted[1]
 
         def of_rows(block: Block, eta: Array) -> tuple[float, Array]:
-            derivative = loss.derivative(block.y, eta)
-            value = block.total(loss.value(block.y, eta, derivative))
-            return value, scaling.rmatvec(block.X, block.weigh(derivative))
+            values, derivative = loss.evaluate(block.y, eta)
+            return block.total(values), scaling.rmatvec(block.X, block.weigh(derivative))
 
         value, gradient = self.mean(of_rows, theta)
         return value + self.penalty.value(theta), gradient
@@ -142,20 +141,32 @@ class Objective:
 
     def at(self, theta: Array, function: OfRows) -> Callable[[Block], Any]:
         """A function of a block of `shifted` rows. It holds none, so it is cheap to send."""
-        scaling, target = self.shifted[1], self.target
+        scaling, target, has_offset = self.shifted[1], self.target, self.loss.has_offset
 
         def of_block(block: Block) -> Any:
-            block = Block(block.X.as_float(), scaling.target(block.y[:, target]), block.weight)
-            return function(block, scaling.matvec(block.X, theta))
+            X, y, weight = block.X.as_float(), block.y, block.weight
+            eta = scaling.matvec(X, theta)
+            if has_offset:
+                eta += y[:, -1]
+            return function(Block(X, scaling.target(y[:, target]), weight), eta)
 
         return of_block
+
+    def for_steps(self, block: Block) -> Block:
+        """Rows with the scaled y, into which, and into whose weights, any offset has gone."""
+        y, weight = self.scaling.target(block.y[:, self.target]), block.weight
+        if self.loss.has_offset:
+            loss: Any = self.loss
+            y, factor = loss.without_offset(y, block.y[:, -1])
+            weight = block.weigh(factor)
+        return Block(block.X, y, weight)
 
     def rounding(self, theta: Array) -> Any:
         """About how wrong rounding makes a residual at theta."""
         size = abs(theta)
         if not self.on_root:
             scaling = self.shifted[1]
-            size[:-1] *= 1 + abs(scaling.center) * scaling.inverse_scale
+            size *= scaling.per_parameter(1 + abs(scaling.center) * scaling.inverse_scale, 1)
         return 4 * EPS * (1 + size.sum(axis=-1))
 
     @cached_property

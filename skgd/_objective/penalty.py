@@ -76,15 +76,15 @@ class Penalty(NamedTuple):
 
     def scaled(self, scaling: Scaling, degree: int) -> Penalty:
         """The same penalty on scaled parameters, beside a loss in y's unit to this degree."""
-        l1, l2, lowest = np.zeros((3, len(scaling.center) + 1))
-        lowest[:-1], lowest[-1] = self.lowest, -np.inf
-        inverse, unit = scaling.inverse_scale, scaling.y_scale
+        inverse, unit, cost_unit = scaling.inverse_scale, scaling.y_scale, scaling.cost_unit or 1.0
+        l1 = l2 = 0.0
         if not self.smooth:
-            l1[:-1] = np.minimum(self.l1 * inverse / unit ** (degree - 1), STRONGEST)
+            l1 = np.minimum(self.l1 * inverse / unit ** (degree - 1) / cost_unit, STRONGEST)
         if self.active:
-            factor = 1.0 if degree == 2 else unit ** (1 - degree / 2)
-            l2[:-1] = np.minimum((self.l2**0.5 * factor * inverse) ** 2, STRONGEST)
-        return Penalty(l1, l2, lowest, self.active, self.smooth)
+            factor = (1.0 if degree == 2 else unit ** (1 - degree / 2)) / cost_unit**0.5
+            l2 = np.minimum((self.l2**0.5 * factor * inverse) ** 2, STRONGEST)
+        each = scaling.per_parameter
+        return Penalty(each(l1, 0), each(l2, 0), each(self.lowest, -np.inf), *self[3:])
 
     def on(self, entries: Array | slice) -> Penalty:
         """The penalty on some of the parameters."""

@@ -18,6 +18,9 @@ class Scaling(NamedTuple):
     Parameters theta have the intercept last, and a row for each target if there are several.
     X is never rewritten: the scaling is folded into theta on the way in, and into the gradient on
     the way out. An inverse scale of 0 removes a column, and `intercept` is 1 or 0.
+
+    A loss with a link has a `cost_unit`, which J is divided by. Its y stays as it is, and only the
+    linear predictor is measured from `y_center`.
     """
 
     center: Array
@@ -25,6 +28,21 @@ class Scaling(NamedTuple):
     intercept: float
     y_center: Any = 0.0
     y_scale: Any = 1.0
+    cost_unit: float | None = None
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.center) + 1
+
+    def in_use(self) -> Array:
+        """Which parameters change a prediction."""
+        return self.per_parameter(self.inverse_scale, self.intercept) > 0
+
+    def per_parameter(self, by_column: Any, for_intercept: float) -> Array:
+        """An entry for each parameter, from one value or one for each coefficient."""
+        values = np.empty(len(self.center) + 1)
+        values[:-1], values[-1] = by_column, for_intercept
+        return values
 
     @classmethod
     def identity(cls, n_features: int, intercept: bool) -> Scaling:
@@ -56,11 +74,15 @@ class Scaling(NamedTuple):
         return product
 
     def target(self, y: Any) -> Any:
-        return (y - self.y_center) / self.y_scale
+        return y if self.cost_unit else self.predictor(y)
+
+    def predictor(self, eta: Any) -> Any:
+        """X w + b in the scaled units."""
+        return (eta - self.y_center) / self.y_scale
 
     def on(self, columns: Array) -> Scaling:
         """The scaling of some of the columns."""
-        return Scaling(self.center[columns], self.inverse_scale[columns], *self[2:])
+        return self._replace(center=self.center[columns], inverse_scale=self.inverse_scale[columns])
 
     def to_user(self, theta: Array) -> Array:
         """[coef, intercept] in the user's units, for one theta or for a path of them."""
@@ -75,3 +97,35 @@ class Scaling(NamedTuple):
         theta[..., :-1] = coef * reciprocal(self.inverse_scale)
         theta[..., -1] = self.intercept * (params[..., -1] - self.y_center + coef @ self.center)
         return theta / np.asarray(self.y_scale)[..., None]
+
+
+class JointScaling(Scaling):
+    """For one loss of several linear predictors, whose parameters are joined in one flat theta."""
+
+    __slots__ = ()
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.y_center) * (len(self.center) + 1)
+
+    def per_parameter(self, by_column: Any, for_intercept: float) -> Array:
+        values = np.empty((len(self.y_center), len(self.center) + 1))
+        values[:, :-1], values[:, -1] = by_column, for_intercept
+        return values.ravel()
+
+    def matvec(self, X: Matrix, theta: Array) -> Array:
+        return Scaling.matvec(self, X, self._by_class(theta))
+
+    def rmatvec(self, X: Matrix, values: Array) -> Array:
+        totals = np.ones(len(values)) @ values
+        products = (X.rmatvec(values).T - np.outer(totals, self.center)) * self.inverse_scale
+        return np.column_stack([products, self.intercept * totals]).ravel()
+
+    def to_user(self, theta: Array) -> Array:
+        return Scaling.to_user(self, self._by_class(theta))
+
+    def from_user(self, params: Array) -> Array:
+        return Scaling.from_user(self, params).reshape(*params.shape[:-2], -1)
+
+    def _by_class(self, theta: Array) -> Array:
+        return theta.reshape(*theta.shape[:-1], len(self.y_center), -1)

@@ -25,6 +25,7 @@ from .._data.matrix import Array
 from .._data.median import median
 from .._data.moments import column_moments
 from .._data.source import Block
+from .._objective.links import ClassLoss, Tweedie
 from .._objective.objective import Data, Objective
 from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
@@ -40,6 +41,8 @@ _STRIDE, _MOST_STRIDES = 4.0, 16  # between the strengths that held-out rows try
 _DOMINANT = 1e3  # times the median variance: such a column would start the search on a plateau
 _CG_STEPS, _ACCURACY = 30, 1e-3  # of a fit that has only to be scored
 _FIRST_CLIP, _CLIP, _MOST_CLIPS = 8.0, 2.0, 10  # in median deviations of y; in noise deviations
+_CLASSES = 3  # the commonest, which choose for all
+_LEAST_FOR_CLASSES = 0.01  # over the number of rows
 _SETTLED = 0.9  # the ratio of two noise levels, from which more clipping changes little
 
 
@@ -65,7 +68,10 @@ def resolve_penalty(
     """One target's penalty on all the user's columns, of which the data may have only some."""
     penalty = settings.penalty.map(lambda each: each[target] if each.ndim > 1 else each)
     l1, l2 = penalty[:2]
-    choose = settings.choose_l2 and not is_tall(data) and not np.any(l1)
+    is_needed = (
+        not is_tall(data) or isinstance(settings.loss, ClassLoss) if settings.choose_l2 else False
+    )
+    choose = is_needed and not np.any(l1)
     if not choose and not settings.has_unitless_strength:
         return penalty
     scales: Any = column_scales(data) if any(settings.unitless) else 1.0
@@ -90,6 +96,10 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> floa
     """The strength for squared error, times the loss's curvature at the size of the noise."""
     has_root = data.moments.root is not None or root_for_penalty(data.rows)
     choose = _by_evidence if has_root else _by_validation
+    if isinstance(settings.loss, ClassLoss):
+        return _for_classes(choose, data, target, scales, settings)
+    if isinstance(settings.loss, Tweedie):
+        return _for_counts(choose, data, target, scales, settings)
     if settings.loss.robust:
         strength, noise = _without_outliers(choose, data, target, scales, settings.fit_intercept)
     else:
@@ -97,6 +107,43 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> floa
     if settings.epsilon is None or not noise:  # Huber's automatic epsilon lies beyond the noise
         return strength
     return strength * settings.loss.typical_curvature(noise)
+
+
+def _for_classes(
+    choose: Callable[..., _Choice], data: Data, target: Any, scales: Any, settings: Settings
+) -> float:
+    """Never 0, so that classes that can be separated have a minimum."""
+    moments, loss = data.moments, settings.loss
+    if is_tall(data):
+        return 1 / moments.n_rows
+    shares = moments.mean[data.rows.n_features :]
+    strengths = []
+    for each in np.argsort(-shares, kind="stable")[:_CLASSES] if loss.joint else [target]:
+        strength, noise = choose(data, each, scales, settings.fit_intercept)
+        # The curvature of the log loss is p (1 - p), which is also the variance of y about p.
+        strengths.append(
+            strength * (noise**2 if loss.needs_overlap else loss.typical_curvature(1.0))
+        )
+    return max(
+        float(np.median(strengths)), _LEAST_FOR_CLASSES / data.census.distinct(moments.total)
+    )
+
+
+def _for_counts(
+    choose: Callable[..., _Choice], data: Data, target: int, scales: Any, settings: Settings
+) -> float:
+    """Near y's mean, the loss is the squared error of y over it, at the curvature there."""
+    loss: Any = settings.loss
+
+    def without_offset(block: Block) -> Block:
+        y, factor = loss.without_offset(block.y[:, target], block.y[:, -1])
+        return Block(block.X, y[:, None], block.weigh(factor))
+
+    rows = data.rows.relabel(without_offset)
+    moments, census = column_moments(rows), data.census
+    census = census._replace(weights=census.weights * (moments.total / data.moments.total))
+    strength = choose(Data(rows, moments, census), 0, scales, settings.fit_intercept).strength
+    return strength * moments.mean[-1] ** (2 - loss.power) * moments.total / data.moments.total
 
 
 def _ridge(data: Data, target: int, l2: Any, intercept: bool) -> Objective:

@@ -17,6 +17,7 @@ from .problem import Problem, row_epochs, row_scaling, starting_point
 from .record import Record
 from .ridge_path import ridge_path
 from .schedules import Schedule, SGDState
+from .separation import may_lack_minimum
 from .stability import DivergenceError, Stability
 
 # Told the cost and given a way to get the parameters after each epoch. True stops the descent.
@@ -204,6 +205,7 @@ def _least_cost(problem: Problem) -> tuple[float, float]:
     end, reference = problem.minimum, problem.automatic
     ratio = np.float64(reference.scaling.y_scale / problem.objective.scaling.y_scale)
     ratio **= reference.loss.degree
+    ratio *= (reference.scaling.cost_unit or 1) / (problem.objective.scaling.cost_unit or 1)
     rounding = reference.loss.at_residual(reference.rounding(end.theta))
     least = end.cost - end.gap * end.normaliser + rounding
     return float(least * ratio), float(end.normaliser * ratio)
@@ -245,6 +247,10 @@ def _result(problem: Problem, descent: Started, has_rows: bool) -> Result:
             hidden = check_on_rows(problem.automatic, problem.penalty, problem.minimum)[1]
             hidden += unresolved_gap(problem.automatic, problem.penalty, problem.minimum)
     is_false = run.reason == "optimum" and hidden > max(settings.tol or 0.0, _ROUNDING_GAP)
+    reason = "rounding" if is_false else str(run.reason)
+    if reason in ("optimum", "stalled", "max_iter") and may_lack_minimum(objective):
+        end = now if now.normaliser is not None or settings.tol is None else problem.minimum
+        reason = "separable" if end.separable else reason
 
     def total(costs: Any) -> Array:
         """A series of costs in the user's units, summed over the problem's targets."""
@@ -255,7 +261,7 @@ def _result(problem: Problem, descent: Started, has_rows: bool) -> Result:
     return Result(
         _in_user_units(problem, now.theta),
         total(run.costs),
-        "rounding" if is_false else str(run.reason),
+        reason,
         gap + hidden,
         problem.epsilon,
         problem.whole_penalty,
@@ -276,4 +282,4 @@ def _gap_by_reference(problem: Problem, cost: float) -> tuple[float, float]:
         return gap + end.ignored, least
     # Nothing is relative to 0, so an exact fit is judged by its residuals, relative to y's spread.
     share = cost / (problem.stability.null_cost or 1.0)
-    return min(gap, share ** (1 / problem.loss.degree)), 0.0
+    return min(gap, share ** (1 / (problem.loss.degree or 2))), 0.0

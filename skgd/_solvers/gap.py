@@ -68,7 +68,9 @@ def check_on_rows(objective: Objective, penalty: Penalty, now: Iterate) -> tuple
     scaling, loss, moments = objective.scaling, objective.loss, objective.data.moments
     d, target = len(scaling.center), objective.target
     constant = np.flatnonzero((scaling.inverse_scale == 0) & (moments.std[:d] > 0))
-    terms = abs(now.theta[..., :-1]) @ (1 + abs(scaling.center) * scaling.inverse_scale)
+    terms = abs(now.theta) @ scaling.per_parameter(
+        1 + abs(scaling.center) * scaling.inverse_scale, 0
+    )
     if np.all(loss.at_residual(EPS * terms / _SAFE_ROUNDING) <= now.cost) and not len(constant):
         return now.cost, 0.0
 
@@ -76,9 +78,10 @@ def check_on_rows(objective: Objective, penalty: Penalty, now: Iterate) -> tuple
 
     def of_block(block: Block) -> tuple[Array, ...]:
         X, y = block.X.as_float(), scaling.target(block.y[:, target])
-        eta = scaling.target(X @ params[..., :-1].T + params.T[-1])
-        derivative = loss.derivative(y, eta)
-        value = block.total(loss.value(y, eta, derivative))
+        eta = scaling.predictor(X @ params[..., :-1].T + params.T[-1])
+        eta += block.y[:, -1] if loss.has_offset else 0
+        values, derivative = loss.evaluate(y, eta)
+        value = block.total(values)
         Z = X.columns(constant).shifted(scaling.center[constant]).toarray() * inverse
         derivative = derivative.reshape(len(y), -1)
         weighted = block.weigh(derivative) / moments.total
@@ -91,7 +94,10 @@ def check_on_rows(objective: Objective, penalty: Penalty, now: Iterate) -> tuple
     rise = (cost - now.cost) / (now.normaliser + loss.at_residual(_CLOSE_FIT))
 
     # A score test of each constant column, against the penalty that its coefficient would meet.
-    l1, l2 = (np.broadcast_to(strength, d)[constant] for strength in penalty[:2])
+    weakest = (
+        np.min(np.atleast_2d(each), axis=0) / (scaling.cost_unit or 1) for each in penalty[:2]
+    )
+    l1, l2 = (np.broadcast_to(strength, d)[constant] for strength in weakest)
     slopes = abs(slopes) - (l1 * inverse)[:, None] / scaling.y_scale ** (loss.degree - 1)
     ridge = (l2 * inverse**2)[:, None] * scaling.y_scale ** (2 - loss.degree)
     is_real = (slopes > _SIGNIFICANT * np.sqrt(slope_variance)) & _is_inexact(objective, now)

@@ -117,19 +117,20 @@ def epochs(
     mean_weight = mean_weight or moments.total / moments.n_rows
     # The compiled loop centres each value by itself, so it loses no digits far from 0.
     rows, scaling = objective.shifted
-    if optimizer.compiled:
+    compiled = optimizer.compiled and not objective.loss.joint
+    if compiled:
         rows, scaling = objective.data.rows, objective.scaling
     rows, center = rows.for_row_steps(scaling.center)
     scaling = scaling._replace(center=center)
 
     def scaled(block: Block) -> Block:
-        weight = None if block.weight is None else block.weight / mean_weight
-        return Block(block.X, scaling.target(block.y[:, objective.target]), weight)
+        X, y, weight = objective.for_steps(block)
+        return Block(X, y, None if weight is None else weight / mean_weight)
 
     optimizer.rule.resume(state, len(theta))
     while True:
         theta, previous = theta.copy(), theta - state.velocity
-        if optimizer.compiled:
+        if compiled:
             from .kernels import compiled_epoch
 
             chunks = ((scaled(block), order) for block, order in rows.one_by_one(rng))
@@ -152,7 +153,11 @@ def _epoch(
 ) -> tuple[Array, Array]:
     """One step for each mini-batch."""
     loss, penalty, size = objective.loss, objective.penalty, optimizer.batch_size or 1
-    rule, record, skips_zeros = optimizer.rule, optimizer.record, optimizer.skips_zeros
+    rule, record, skips_zeros = (
+        optimizer.rule,
+        optimizer.record,
+        optimizer.skips_zeros and not loss.joint,
+    )
     momentum, is_plain = rule.heavy_ball, rule.formula is plain
     lazy, scratch = LazyPenalty(penalty, rule, state), np.empty(len(theta), np.int32)
     thetas, costs = [], []
@@ -169,7 +174,7 @@ def _epoch(
         gradient /= len(eta)
         if optimizer.clipped:
             bends = loss.secant(batch.y, eta, derivative) * scaling.matvec(batch.X, gradient) ** 2
-            alpha = clip_rate(alpha, gradient @ gradient, batch.total(bends) / len(eta))
+            alpha = clip_rate(alpha, gradient @ gradient, batch.total(bends).sum() / len(eta))
         if not is_plain:
             gradient, alpha = rule.apply(gradient, alpha, state, memory)
         theta, previous = update(theta, gradient, alpha, momentum, previous)

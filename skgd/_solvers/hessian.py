@@ -143,11 +143,15 @@ class Hessian:
 
     def reduce(self, gradient: Array) -> tuple[Array, Any]:
         """The coefficients' gradient once the intercept is at its best, and the decrease there."""
+        if gradient.shape[-1] == len(self.l2):  # any intercepts are among the columns
+            return gradient, 0.0
         last = gradient[..., -1:]
         return gradient[..., :-1] - last * self.mean, gradient.T[-1] ** 2 / (2 * self.mass)
 
     def complete(self, step: Array, gradient: Array) -> Array:
         """Add the intercept's step to a step of the coefficients."""
+        if gradient.shape[-1] == len(self.l2):
+            return step
         intercept = -self.scaling.intercept * (gradient.T[-1] / self.mass + step @ self.mean)
         return np.concatenate([step, intercept[..., None]], axis=-1)
 

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, overload, register_jitable
 
 from .._data.matrix import Array
 from .._data.source import Block
+from .._objective.links import tweedie_terms
 from .._objective.objective import Objective
 from .._objective.penalty import discounted_rates, prox, shrink, soft_threshold
 from .._objective.scaling import Scaling
@@ -35,6 +36,7 @@ _FORMULAS: tuple[Callable[..., Any], ...] = (
     shrink,
     prox,
     discounted_rates,
+    tweedie_terms,
 )
 _FORMULAS += tuple(rule.formula for rule in RULES.values())
 for _formula in _FORMULAS:
@@ -57,9 +59,9 @@ def compiled_epoch(
     previous: Array,
 ) -> Array:
     """Take one step for each row of each chunk, given as by `Source.one_by_one`."""
-    (derivative, constants), penalty = objective.loss.formula(), objective.penalty
+    (derivative, secant, constants), penalty = objective.loss.formula(), objective.penalty
     rule, record = optimizer.rule, optimizer.record
-    dense_rows, sparse_rows = _kernels(derivative, rule.formula)
+    dense_rows, sparse_rows = _kernels(derivative, secant, rule.formula)
     traits = (constants, scaling.intercept, optimizer.clipped, penalty.active, penalty.smooth)
     memory = _NOTHING if rule.formula is plain else state.memory
     shared = (theta, previous, rule.heavy_ball, *scaling[:2], *penalty[:3], traits, memory)
@@ -105,13 +107,14 @@ def compiled_epoch(
 
 @cache
 def _kernels(
-    derivative: Callable[..., float], formula: Formula
+    derivative: Callable[..., float], secant: Callable[..., float], formula: Formula
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The loops over dense and sparse rows, for one loss's derivative and one update rule.
 
     If `trace` has rows, each gets theta after a step, and the linear predictor that the step saw.
     """
     _register(derivative)
+    _register(secant)
     has_memory = formula is not plain  # a constant to the compiler, which drops the other branch
 
     def dense_rows(
@@ -147,7 +150,8 @@ def _kernels(
                 norm += value * value
             slope, alpha = weight[i] * derivative(y[i], eta, *constants), rates[i]
             if clipped:
-                alpha = clip_rate(alpha, abs(eta - y[i]), abs(slope) * norm)
+                bend = weight[i] * secant(y[i], eta, slope / weight[i], *constants)
+                alpha = clip_rate(alpha, 1.0, bend * norm)
             if has_memory:
                 t = updates + i + 1
                 for j in range(d + 1):
@@ -227,7 +231,8 @@ def _kernels(
                 norm += z[k] * z[k]
             slope, alpha = weight[i] * derivative(y[i], eta, *constants), rates[i]
             if clipped:
-                alpha = clip_rate(alpha, abs(eta - y[i]), abs(slope) * norm)
+                bend = weight[i] * secant(y[i], eta, slope / weight[i], *constants)
+                alpha = clip_rate(alpha, 1.0, bend * norm)
             for k in range(count):
                 j = np.uintp(indices[start + k])
                 g, rate = slope * z[k], alpha

@@ -1,6 +1,6 @@
 """Ways to solve H x = g on bare arrays: by Cholesky, by singular values, by conjugate gradients."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -180,6 +180,21 @@ class Spectrum:
         mixture = null @ (np.cos(np.arange(len(spread))) * spread) @ null
         mixture *= abs(mixture) > _WEAK * abs(mixture).max()
         return mixture * self.scale / abs(mixture).max() if mixture.any() else None
+
+
+def two_loop(gradient: Array, history: Sequence[tuple[Array, Array]], initial: Inverse) -> Array:
+    """L-BFGS's inverse(H) gradient, from steps and the gradient's changes along them.
+
+    See Nocedal and Wright (2006), algorithm 7.4.
+    """
+    weights = []
+    for step, change in reversed(history):
+        weights.append(step @ gradient / (step @ change))
+        gradient = gradient - weights[-1] * change
+    result = initial(gradient)
+    for (step, change), weight in zip(history, reversed(weights), strict=True):
+        result = result + (weight - change @ result / (step @ change)) * step
+    return result
 
 
 def conjugate_gradients(

@@ -22,6 +22,8 @@ class Iterate(NamedTuple):
         What directions that were taken for the input's rounding would add to the gap.
     null : array or None
         A direction that the solver took to change no prediction, if there are any.
+    separable : bool
+        Whether the solver has found that J has no minimum.
     """
 
     theta: Array
@@ -30,6 +32,7 @@ class Iterate(NamedTuple):
     normaliser: Any = None
     ignored: float = 0.0
     null: Array | None = None
+    separable: bool = False
 
 
 class Run:

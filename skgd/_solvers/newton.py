@@ -8,7 +8,7 @@ Vandenberghe, 2004, section 9.5).
 
 from collections.abc import Callable, Generator
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,18 @@ from .._objective.losses import Loss
 from .._objective.objective import Objective
 from .gap import assess, drop_unresolved, exact_fit_floor
 from .hessian import FactoredHessian, Hessian, Step, hessian_at
+from .joint import joint_hessian
 from .lasso import lasso_step, needs_null_check
 from .loop import Iterate
+from .separation import may_lack_minimum, recedes, separates
 
-_LEAST_DAMPING = 1e-10  # keeps the Hessian's weights within what its factors resolve
+LEAST_DAMPING = 1e-10  # keeps the Hessian's weights within what its factors resolve
 _PATIENCE = 30  # steps without progress, after which rounding is taken to have won
 _PROGRESS = 1e-13  # a relative fall of J that is more than rounding
 _CHEAP_STEPS = 10  # after which a slow descent gets the dearer, more accurate Hessian
 _OUTLIER = 10.0  # a residual, in robust scales of y
 _FLAT = 0.1  # a slope this small, relative to the first, ends a line search
+_GOOD_ENOUGH = 0.3  # likewise for the whole Newton step, which spares the search
 
 
 class Limits(NamedTuple):
@@ -54,7 +57,7 @@ class State(NamedTuple):
     steps: int = 0
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     """J at a point, and what the smooth stand-in for its loss says there."""
 
     cost: float
@@ -62,6 +65,15 @@ class _Point(NamedTuple):
     variance: float  # of the stand-in's derivative
     smoothing_error: float  # the most that the stand-in's minimum can be off from J's
     truncated: float  # J, with no row counting for more than an outlier
+
+    def safety(self, loss: Loss) -> float:
+        """By how much the model's decrease can be too small.
+
+        The curvature holds only for rows that stay where the loss is curved.
+        """
+        if loss.quadratic or not self.variance:
+            return 1.0
+        return max(1.0, self.truncated * loss.typical_curvature(0.0) / self.variance)
 
 
 def newton_steps(
@@ -79,14 +91,11 @@ def newton_steps(
     returns None if the steps stall.
     """
     lowest, narrowest, idle = inf, inf, 0
+    point, unbounded = evaluate(objective, loss, state.theta), may_lack_minimum(objective)
     while state.steps < until:
-        theta, point = state.theta, _evaluate(objective, loss, state.theta)
-        hessian = hessian_at(objective, loss, theta, state.damping, state.form)
-        # The curvature holds only for rows that stay where the loss is curved, so the model's
-        # decrease can be too small. Under a barrier it holds for one row's share of J.
-        safety = 10.0 * objective.data.moments.n_rows if barrier else 1.0
-        if not (barrier or loss.quadratic) and point.variance:
-            safety = max(1.0, point.truncated * loss.typical_curvature(0.0) / point.variance)
+        theta, hessian = state.theta, hessian_of(objective, loss, state)
+        # Under a barrier, the curvature holds for one row's share of J.
+        safety = 10.0 * objective.data.moments.n_rows if barrier else point.safety(loss)
         goal = 0.3 * accuracy * (point.truncated + exact_fit_floor(objective))
         step = _newton_step(objective, hessian, point, state, goal / safety, limits)
         excess = point.smoothing_error + safety * step.decrease + step.bound
@@ -98,8 +107,17 @@ def newton_steps(
         if stricter := _stricter(state, step, done, limits, loss.flat_bottom and not barrier):
             state = stricter
             continue
-        if done and needs_null_check(objective.penalty.l1, hessian):
+        if done and not loss.joint and needs_null_check(objective.penalty.l1, hessian):
             now = now._replace(null=hessian.null_direction())
+        if unbounded:
+            verdict = separates(objective, theta, point.cost) or (
+                done and recedes(objective, step.direction)
+            )
+            if verdict:
+                yield now._replace(separable=True)
+                return None
+            if verdict is None and idle < _CHEAP_STEPS:
+                now = now._replace(gap=2 * accuracy)
         yield now
         idle = 0 if now.cost < lowest * (1 - _PROGRESS) or now.gap < narrowest / 2 else idle + 1
         if idle >= _PATIENCE:
@@ -107,15 +125,45 @@ def newton_steps(
         if not idle:
             lowest, narrowest = min(lowest, now.cost), min(narrowest, now.gap)
 
-        length = 1.0 if loss.quadratic else _step_length(objective, loss, theta, step, point)
-        theta = theta + length * step.direction
-        if state.form is FactoredHessian or not objective.penalty.smooth:
-            theta = drop_unresolved(theta, point.truncated)
+        is_smoothed = goal < point.smoothing_error > step.decrease / (0.01 if barrier else 0.3)
+        length, theta, point = _moved(objective, loss, state, step, point)
         damping = state.damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1)
-        state = State(theta, state.form, min(max(damping, _LEAST_DAMPING), 1.0), state.steps + 1)
-        if goal < point.smoothing_error > step.decrease / (0.01 if barrier else 0.3):
+        state = State(theta, state.form, min(max(damping, LEAST_DAMPING), 1.0), state.steps + 1)
+        if is_smoothed:
             break
+        point = point or evaluate(objective, loss, theta)
     return state
+
+
+def hessian_of(objective: Objective, loss: Loss, state: State) -> Hessian:
+    """The Hessian at the state's point, in its form."""
+    if loss.joint:
+        return joint_hessian(objective, state.theta, state.form)
+    return hessian_at(objective, loss, state.theta, state.damping, state.form)
+
+
+def _moved(
+    objective: Objective, loss: Loss, state: State, step: Step, at: Point
+) -> tuple[float, Array, Any]:
+    """The step's length, the new theta, and its `Point` if that has been found on the way."""
+
+    def along(length: float) -> Array:
+        theta = state.theta + length * step.direction
+        is_delicate = state.form is FactoredHessian or not objective.penalty.smooth
+        return drop_unresolved(theta, at.truncated) if is_delicate else theta
+
+    if loss.quadratic:
+        return 1.0, along(1.0), None
+    # The L1 term lies under its chord, which only holds as far as the whole step.
+    chord = objective.penalty.l1 @ (abs(state.theta + step.direction) - abs(state.theta))
+    first = at.gradient @ step.direction + chord
+    if loss is objective.loss and (state.damping < 1 or not loss.of_residual):
+        there = evaluate(objective, loss, theta := along(1.0))
+        last = there.gradient @ step.direction + chord
+        if abs(last) <= -_GOOD_ENOUGH * first and there.cost <= at.cost:
+            return 1.0, theta, there
+    length = _step_length(objective, loss, state.theta, step.direction, first, chord)
+    return length, along(length), None
 
 
 def _stricter(state: State, step: Step, done: bool, limits: Limits, flat: bool) -> State | None:
@@ -125,39 +173,47 @@ def _stricter(state: State, step: Step, done: bool, limits: Limits, flat: bool) 
     if not step.adequate and state.form is not Hessian and (done or state.steps >= _CHEAP_STEPS):
         return state._replace(form=FactoredHessian)
     # On a flat bottom, damping is the only curvature, and it can hide a long way down.
-    if done and flat and state.damping > _LEAST_DAMPING:
-        return state._replace(damping=_LEAST_DAMPING)
+    if done and flat and state.damping > LEAST_DAMPING:
+        return state._replace(damping=LEAST_DAMPING)
     return None
 
 
-def _evaluate(objective: Objective, stand_in: Loss, theta: Array) -> _Point:
+def evaluate(objective: Objective, stand_in: Loss, theta: Array) -> Point:
+    """Take one pass."""
     loss, penalty = objective.loss, objective.penalty
     if loss.quadratic:
         cost, gradient = objective.evaluate(theta)
         variance = 2 * loss.typical_curvature(1.0) * cost
-        return _Point(cost, gradient + penalty.l2 * theta, variance, 0.0, cost)
+        return Point(cost, gradient + penalty.l2 * theta, variance, 0.0, cost)
     cap, scaling = loss.at_residual(_OUTLIER) if loss.robust else inf, objective.shifted[1]
 
     def of_rows(block: Block, eta: Array) -> tuple[Array, Array]:
-        derivative, values = stand_in.derivative(block.y, eta), loss.value(block.y, eta)
-        errors = values - loss.value(block.y, eta, derivative)  # the Fenchel-Young gap
-        terms = (values, derivative * derivative, errors, np.minimum(values, cap))
-        sums = np.array([block.total(term) for term in terms])
-        return sums, scaling.rmatvec(block.X, block.weigh(derivative))
+        if stand_in is loss:
+            (values, derivative), error = loss.evaluate(block.y, eta), 0.0
+        else:
+            derivative, values = stand_in.derivative(block.y, eta), loss.value(block.y, eta)
+            error = block.total(values - loss.value(block.y, eta, derivative))  # Fenchel-Young gap
+        value, weighted = block.total(values), block.weigh(derivative)
+        truncated = block.total(np.minimum(values, cap)) if loss.robust else value
+        sums = np.array([value, weighted.ravel("K") @ derivative.ravel("K"), error, truncated])
+        return sums, scaling.rmatvec(block.X, weighted)
 
     (value, variance, error, truncated), gradient = objective.mean(of_rows, theta)
     extra = penalty.value(theta)
-    return _Point(value + extra, gradient + penalty.l2 * theta, variance, error, truncated + extra)
+    return Point(value + extra, gradient + penalty.l2 * theta, variance, error, truncated + extra)
 
 
 def _newton_step(
-    objective: Objective, hessian: Hessian, point: _Point, state: State, goal: float, limits: Limits
+    objective: Objective, hessian: Hessian, point: Point, state: State, goal: float, limits: Limits
 ) -> Step:
-    (gradient, intercept_decrease), coef = hessian.reduce(point.gradient), state.theta[:-1]
+    (gradient, intercept_decrease), coef = (
+        hessian.reduce(point.gradient),
+        state.theta[: len(hessian.l2)],
+    )
     if objective.penalty.smooth:
         step = hessian.solve(gradient, coef, point.variance, goal)
     else:
-        penalty, rounding = objective.penalty.on(slice(-1)), objective.rounding(state.theta)
+        penalty, rounding = objective.penalty.on(slice(len(coef))), objective.rounding(state.theta)
         columns = limits.dense_columns if state.steps < _CHEAP_STEPS else None
         step = lasso_step(
             hessian, penalty, coef, gradient, point.cost, point.variance, rounding, goal, columns
@@ -166,26 +222,26 @@ def _newton_step(
     return step._replace(direction=direction, decrease=step.decrease + intercept_decrease)
 
 
-def _step_length(objective: Objective, loss: Loss, theta: Array, step: Step, at: _Point) -> float:
+def _step_length(
+    objective: Objective, loss: Loss, theta: Array, direction: Array, first: float, chord: float
+) -> float:
     """Nearly minimise J along a step. Eta and its rate of change are computed only once."""
-    (rows, scaling), penalty, direction = objective.shifted, objective.penalty, step.direction
+    (rows, scaling), penalty = objective.shifted, objective.penalty
 
     def of_rows(block: Block, eta: Array) -> Array:
-        return np.array([block.y, eta, scaling.matvec(block.X, direction)]).T
+        return np.vstack([block.y.T, eta.T, scaling.matvec(block.X, direction).T]).T
 
     line = rows.derive(objective.at(theta, of_rows))
-    # The L1 term lies under its chord, which only holds as far as the whole step.
-    chord = penalty.l1 @ (abs(theta + direction) - abs(theta))
 
     def slope_at(length: float) -> float:
         def of_block(block: Block) -> float:
-            y, eta, change = block.y.T
-            return block.weigh(loss.derivative(y, eta + length * change)) @ change
+            y, eta, change = np.hsplit(block.y, 3) if loss.joint else block.y.T
+            return np.vdot(block.weigh(loss.derivative(y, eta + length * change)).T, change.T)
 
         ridge = (penalty.l2 * direction) @ (theta + length * direction)
         return chord + ridge + line.reduce(of_block) / objective.data.moments.total
 
-    return line_search(slope_at, at.gradient @ direction + chord, inf if penalty.smooth else 1.0)
+    return line_search(slope_at, first, inf if penalty.smooth else 1.0)
 
 
 def line_search(slope_at: Callable[[float], float], first: float, longest: float) -> float:

@@ -12,7 +12,6 @@ from .._data.matrix import EPS, Array
 from .._data.moments import Moments
 from .._objective.losses import huber
 from .._objective.objective import Data, Objective
-from .._objective.scaling import Scaling
 from .evidence import resolve_penalty
 from .fit import Result
 from .gradient import Optimizer, epochs
@@ -91,12 +90,12 @@ def one_pass(
     epsilon, loss = settings.epsilon, settings.loss
     if epsilon is None:
         loss = huber(epsilon := _huber_epsilon(data, target, whole, settings, state))
+    loss, scaling = loss.for_target(whole, rows.n_features, target, settings.fit_intercept)
     size = min(settings.batch_size or default_batch_size(rows, n_rows), n_rows)
     if not settings.textbook:
-        scaling = Scaling.standard(whole, rows.n_features, target, settings.fit_intercept)
         scaling = row_scaling(rows, whole, scaling, np.maximum(history.density, 1 / whole.n_rows))
     else:
-        scaling = textbook_scaling(rows, whole, target, settings, settings.solver != "batch")
+        scaling = textbook_scaling(rows, scaling, settings, settings.solver != "batch")
         size = n_rows if settings.solver == "batch" else size
     size = 1 if settings.solver == "stochastic" else size
     objective = Objective.scaled(data, target, scaling, loss, settings.penalty)
@@ -147,10 +146,11 @@ def one_pass(
         theta = _better_of_average(objective, state, start, theta)
         after = objective.value(theta)
 
-    path = scaling.to_user(np.array([reported, theta]))[:, None]
+    by_target = (-1, len(np.atleast_1d(scaling.y_center)), rows.n_features + 1)
+    path = scaling.to_user(np.array([reported, theta])).reshape(by_target)
     costs, kept = np.array([before, after]) * objective.unit, path if settings.store_path else None
     if record:
-        kept = scaling.to_user(record.path)[:, None]
+        kept = scaling.to_user(record.path).reshape(by_target)
     result = Result(path[1], costs, "max_iter", nan, epsilon, penalty, state, kept)
     return result._replace(alpha=alpha, step_costs=step_costs)
 
@@ -178,7 +178,7 @@ def _huber_epsilon(
 
 def _rescaled(objective: Objective, history: History, theta: Array) -> Array:
     """Shrink coefficients that were learned while their columns looked far narrower."""
-    if history.past is None:
+    if history.past is None or objective.loss.joint:
         return theta
     coef, inverse_scale = theta[:-1], objective.scaling.inverse_scale
     now, then = history.whole.std[: len(coef)], history.past.std[: len(coef)]

@@ -68,7 +68,7 @@ class OnlineState:
                 setattr(target, name, getattr(result.state, name))
             if problem.settings.epsilon is None:
                 target.epsilon, target.epsilon_scale = result.epsilon, inf
-            targets += [target] * len(result.params)
+            targets += [target] * (1 if problem.loss.joint else len(result.params))
         state = cls(seed, moments=moments, targets=tuple(targets))
         return state.map_columns(columns.widen) if columns else state
 
@@ -200,10 +200,11 @@ def _learn(
         state = replace(state, density=density, density_rows=n_rows)
     history = History(past, whole, census, columns, density, forgetting, (state.seed, state.calls))
     data, results = Data(table, recent), []
+    own_targets = settings.loss.targets(data.n_targets)
     targets = tuple(map(replace, state.targets)) or tuple(
-        TargetState(rows=past.n_rows if past else 0) for _ in range(data.n_targets)
+        TargetState(rows=past.n_rows if past else 0) for _ in own_targets
     )
-    for target, own in enumerate(targets):
+    for target, own in zip(own_targets, targets, strict=True):
         start = None if params is None else params[target]
         results.append(one_pass(data, target, history, settings, alpha, own, start))
     return results, replace(state, targets=targets)

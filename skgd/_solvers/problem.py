@@ -71,7 +71,15 @@ class Problem:
 
     @cached_property
     def loss(self) -> Loss:
-        return huber(self.epsilon) if self.settings.epsilon is None else self.settings.loss
+        return self._standard[0]
+
+    @cached_property
+    def _standard(self) -> tuple[Loss, Scaling]:
+        settings, data = self.settings, self.data
+        loss = huber(self.epsilon) if settings.epsilon is None else settings.loss
+        return loss.for_target(
+            data.moments, data.rows.n_features, self.target, settings.fit_intercept
+        )
 
     @cached_property
     def batch_size(self) -> int | None:
@@ -85,20 +93,20 @@ class Problem:
     @cached_property
     def automatic(self) -> Objective:
         """J in the coordinates of the automatic solver."""
-        data, intercept = self.data, self.settings.fit_intercept
         if self.loss.robust:
-            return self.objective_in(robust_scaling(data, self.target, intercept))
-        d = data.rows.n_features
-        return self.objective_in(Scaling.standard(data.moments, d, self.target, intercept))
+            return self.objective_in(
+                robust_scaling(self.data, self.target, self.settings.fit_intercept)
+            )
+        return self.objective_in(self._standard[1])
 
     @cached_property
     def objective(self) -> Objective:
         """J in the coordinates of the iterates."""
         if not self.settings.textbook:
             return self.automatic
-        rows, moments, row_steps = self.data.rows, self.data.moments, self.batch_size is not None
+        rows, row_steps = self.data.rows, self.batch_size is not None
         return self.objective_in(
-            textbook_scaling(rows, moments, self.target, self.settings, row_steps)
+            textbook_scaling(rows, self._standard[1], self.settings, row_steps)
         )
 
     @cached_property
@@ -115,7 +123,7 @@ class Problem:
         Gradient steps cannot tell a flat valley from its bottom, so their stopping test asks this.
         """
         accuracy = max(self.settings.accuracy / _REFERENCE_MARGIN, 1e-14)
-        steps = self.solver(self.automatic, np.zeros(self.data.rows.n_features + 1), accuracy)
+        steps = self.solver(self.automatic, np.zeros(self.automatic.scaling.n_parameters), accuracy)
         return deque(islice(steps, _REFERENCE_EPOCHS), maxlen=1)[0]
 
     @property
@@ -159,7 +167,9 @@ def problems_of(
     columns: Columns | None = None,
 ) -> list[Problem]:
     """A problem for each target, or one for all if a single Newton step serves them."""
-    targets: Any = range(data.n_targets)
+    targets: Any = settings.loss.targets(data.n_targets)
+    if settings.loss.has_offset and not data.moments.mean[data.rows.n_features : -1].all():
+        raise ValueError("y is 0 in every row, which no mean of the form exp(X w + b) can fit.")
     if len(targets) > 1 and solver is direct_steps and not (settings.textbook or held_out):
         one_penalty = np.ndim(settings.penalty.l2) < 2 and (not settings.choose_l2 or is_tall(data))
         if one_penalty and settings.solver == "batch" and settings.stop == "optimum":
@@ -168,12 +178,14 @@ def problems_of(
 
 
 def textbook_scaling(
-    rows: Source, moments: Moments, target: int, settings: Settings, row_steps: bool
+    rows: Source, scaling: Scaling, settings: Settings, row_steps: bool
 ) -> Scaling:
-    """The coordinates in which a numeric rate steps."""
+    """The coordinates in which a numeric rate steps, from the standard ones."""
     if not settings.standardize:
-        return Scaling.identity(rows.n_features, settings.fit_intercept)
-    scaling = Scaling.standard(moments, rows.n_features, target, settings.fit_intercept)
+        center, inverse_scale, *_ = Scaling.identity(rows.n_features, settings.fit_intercept)
+        y_center = np.zeros_like(scaling.y_center)[()]
+        units = {"y_center": y_center, "y_scale": 1.0, "cost_unit": scaling.cost_unit and 1.0}
+        return scaling._replace(center=center, inverse_scale=inverse_scale, **units)
     if not row_steps:
         return scaling
     return scaling._replace(center=rows.affordable_center(*scaling[:2]))
@@ -201,10 +213,10 @@ def starting_point(
 ) -> Array:
     """The user's start, or else a random one if there is a generator, or else zeros."""
     scaling = objective.scaling
-    theta = np.zeros((*np.shape(scaling.y_scale), len(scaling.center) + 1))
+    theta = np.zeros((*np.shape(scaling.y_scale), scaling.n_parameters))
     if start is not None:
         theta = scaling.from_user(start)
     elif rng is not None:
-        in_use = np.append(scaling.inverse_scale > 0, scaling.intercept)
+        in_use = scaling.in_use()
         theta += rng.standard_normal(len(in_use)) / len(in_use) ** 0.5 * in_use
     return np.maximum(theta, objective.penalty.lowest)

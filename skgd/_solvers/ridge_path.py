@@ -8,8 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from .._data.matrix import Array
 from .._objective.objective import Objective
 from .loop import Iterate
@@ -29,7 +27,7 @@ def ridge_path(
     """Go from theta to a minimum that is already known."""
     cost, mu, divisor = objective.value(theta), _STRONGEST, 2.0
     yield Iterate(theta, cost)
-    ridge, near = np.append(np.ones(len(theta) - 1), 0), _NEAR * (minimum.normaliser + _NEAR * cost)
+    ridge, near = objective.scaling.per_parameter(1, 0), _NEAR * (minimum.normaliser + _NEAR * cost)
     while cost - minimum.cost > near and mu > _WEAKEST:
         penalty = objective.penalty._replace(l2=objective.penalty.l2 + mu * ridge, active=True)
         theta = deque(solver(replace(objective, penalty=penalty), theta, _ACCURACY), 1)[0].theta

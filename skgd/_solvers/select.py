@@ -11,6 +11,7 @@ from .hessian import DenseHessian, FactoredHessian, Hessian
 from .least_squares import conjugate_steps, direct_steps
 from .loop import Iterate
 from .newton import Limits
+from .quasi_newton import quasi_newton_steps
 from .settings import Settings
 from .smoothing import smoothed_newton_steps
 
@@ -25,6 +26,9 @@ _ONLINE_ROOT_COLUMNS = 1000  # up to which partial_fit keeps a root: 8 MB
 _SAMPLED_COLUMNS = 400  # from which a preconditioner from a sample is cheaper than the root
 _SAMPLE_PER_COLUMN, _LEAST_SAMPLE_PER_COLUMN = 12, 5  # rows; fewer precondition badly
 _SAMPLED_STEPS, _SPARSE_STEPS = 20, 300  # of conjugate gradients, which cost as much as the root
+_JOINT_MATRIX = 800  # parameters of all the classes, up to which their Hessian is worth forming
+_ROWS_PER_PARAMETER, _LEAST_SAMPLE = 40, 4000  # with which an L-BFGS step gains over a digit
+_LEAST_SKIPPED, _MOST_SKIPPED = 4, 60  # rows for each in a sample
 _MOST_STEPS = 950  # which leaves the root an epoch of the default max_iter
 _DENSE_WORKING_SET, _SPARSE_WORKING_SET = 1500, 300  # columns; beyond them, products are cheaper
 _LEAST_BATCH, _DENSE_BATCH, _SPARSE_BATCH = 32, 2048, 8192  # rows that hide NumPy's overhead
@@ -44,6 +48,10 @@ def choose_solver(rows: Source, settings: Settings, has_root: bool = False) -> R
     root = explicit and (quadratic or settings.textbook)
     if not (quadratic and settings.penalty.smooth):
         limits = newton_limits(rows, settings, has_root)
+        if settings.loss.smooth and settings.penalty.smooth and limits.first is DenseHessian:
+            size = _curvature_sample(rows, settings)
+            if size:
+                return Route(root, partial(quasi_newton_steps, limits=limits, size=size))
         return Route(root, partial(smoothed_newton_steps, limits=limits))
     if explicit:
         return Route(root, direct_steps)
@@ -59,10 +67,14 @@ def choose_solver(rows: Source, settings: Settings, has_root: bool = False) -> R
 
 def newton_limits(rows: Source, settings: Settings, has_root: bool = False) -> Limits:
     """The forms of the Hessian that Newton steps may use."""
+    columns = _SPARSE_WORKING_SET if rows.sparse else _DENSE_WORKING_SET
+    if settings.loss.joint:
+        size = _n_parameters(rows, settings)
+        fits = DenseHessian if size * size <= _MATRIX_VALUES else None
+        return Limits(DenseHessian if size <= _JOINT_MATRIX else Hessian, fits, columns)
     few_rows = rows.n_rows is not None and rows.n_rows < rows.n_features / 4
     explicit = FactoredHessian if few_rows else DenseHessian  # a wide root is the smaller matrix
     first = explicit if has_root or _matrix_pays(rows, settings) else Hessian
-    columns = _SPARSE_WORKING_SET if rows.sparse else _DENSE_WORKING_SET
     return Limits(first, explicit if _matrix_fits(rows) else None, columns)
 
 
@@ -127,3 +139,16 @@ def _sample_size(rows: Source) -> int | None:
         return None
     size = min(_SAMPLE_PER_COLUMN * d, rows.n_rows // 3)
     return size if size >= _LEAST_SAMPLE_PER_COLUMN * d else None
+
+
+def _n_parameters(rows: Source, settings: Settings) -> int:
+    return (rows.n_features + 1) * (rows.n_targets if settings.loss.joint else 1)
+
+
+def _curvature_sample(rows: Source, settings: Settings) -> int | None:
+    """How many rows tell a smooth loss's Hessian well enough, if that is a small part of them."""
+    n_rows = rows.n_rows or 0
+    size = max(
+        _ROWS_PER_PARAMETER * _n_parameters(rows, settings), _LEAST_SAMPLE, n_rows // _MOST_SKIPPED
+    )
+    return size if _LEAST_SKIPPED * size <= n_rows else None

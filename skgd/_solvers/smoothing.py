@@ -9,9 +9,11 @@ over. A loss that needs no smoothing has one stage.
 from collections.abc import Iterator
 from math import inf
 
+import numpy as np
+
 from .._data.matrix import EPS, Array
 from .._objective.objective import Objective
-from .gap import exact_fit_floor
+from .gap import assess, exact_fit_floor
 from .hessian import FactoredHessian
 from .loop import Iterate
 from .newton import Limits, State, newton_steps
@@ -38,7 +40,16 @@ def smoothed_newton_steps(
 def _stages(
     objective: Objective, theta: Array, accuracy: float, limits: Limits, width: float
 ) -> Iterator[Iterate]:
-    loss, state = objective.loss, State(theta, limits.first)
+    loss, zeros = objective.loss, np.zeros_like(theta)
+    # Far from the minimum, a loss with a link has too little curvature to steer by, or too much.
+    if (
+        not loss.of_residual
+        and theta.any()
+        and (cost := objective.value(theta)) > objective.value(zeros)
+    ):
+        yield assess(objective, theta, cost, cost)
+        theta = zeros
+    state = State(theta, limits.first)
     until = _BARRIER_AFTER if limits.explicit and not loss.smooth else inf
     while state.steps < until:
         stage = newton_steps(objective, loss.smoothed(width), state, accuracy, limits, until=until)

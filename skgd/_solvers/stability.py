@@ -17,7 +17,8 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.moments import Moments
-from .._data.source import Block
+from .._data.source import Block, Source
+from .._objective.links import LinkLoss, Tweedie
 from .._objective.objective import Objective
 from .gradient import Path
 from .rules import adagrad, nesterov
@@ -87,10 +88,14 @@ class Stability:
     ) -> None:
         self.objective, self.moments, self.settings = objective, moments, settings
         self.batch_size, self.rule = batch_size, settings.rule
-        scaling, y = objective.scaling, len(objective.scaling.center) + objective.target
-        y_mean, y_std = scaling.target(moments.mean[y]), moments.std[y] / scaling.y_scale or 1.0
-        self.curvature = objective.loss.typical_curvature(y_std)
-        self.y_size = np.hypot(y_mean, y_std)
+        scaling, loss, d = objective.scaling, objective.loss, len(objective.scaling.center)
+        y = slice(d, None) if loss.joint else d + objective.target
+        if isinstance(loss, LinkLoss):
+            self.y_size = y_std = loss.spread(moments, y)
+        else:
+            y_std = moments.std[y] / scaling.y_scale or 1.0
+            self.y_size = np.hypot(scaling.target(moments.mean[y]), y_std)
+        self.curvature = loss.typical_curvature(y_std)
         self.null_cost = objective.loss.at_residual(self.y_size)
 
     def schedule(self, given: float | None) -> Schedule:
@@ -121,7 +126,7 @@ class Stability:
         if not rule.adaptive:
             return 1 / largest if self.batch_size is None else (1 - rule.momentum) / largest
         # A step this long in every parameter changes the predictions by at most y's own size.
-        n_parameters = len(self.objective.scaling.center) + 1
+        n_parameters = self.objective.scaling.n_parameters
         length = self.y_size / np.sqrt(n_parameters * largest / self.curvature)
         if rule.own_momentum:
             return _ADAM_SHARE * length
@@ -176,7 +181,7 @@ class Stability:
         must_fall = steady and self.batch_size is None and loss.quadratic
         # With a bounded derivative the descent just thrashes, unless its rate gets cut.
         may_be_cut = schedule.patience is not None or schedule.factor is not None
-        patience = _THRASHING if loss.robust and not may_be_cut else inf
+        patience = _THRASHING if loss.bounded and not may_be_cut else inf
         fatal = is_unstable if must_fall else None
         return watch(path, self.null_cost, max_iter, fatal, error, patience)
 
@@ -203,7 +208,7 @@ class Stability:
 
     def _eigenvalues(self, l2_share: float) -> Array:
         A, l2 = self.objective.design, self.objective.penalty.l2
-        return np.linalg.eigvalsh(self.curvature * (A.T @ A) + np.diag(l2_share * l2))
+        return np.linalg.eigvalsh(self.curvature * (A.T @ A) + np.diag(l2_share * l2[: A.shape[1]]))
 
     def _batch_limit(self) -> float:
         # The proximal step of L2 adds to the stability. Nesterov's is at the rate alpha / (1 - m).
@@ -221,20 +226,40 @@ class Stability:
         return 0.1 * self.curvature * np.median(variance[variance > 0] if variance.any() else 1)
 
     def _largest_curvature(self) -> float:
-        if self.moments.root is not None:
+        objective = self.objective
+        if self.moments.root is not None and not isinstance(objective.loss, Tweedie):
             return self._eigenvalues(0)[-1]
-        scaling = self.objective.shifted[1]
-        vector = np.random.default_rng(0).standard_normal(len(scaling.center) + 1)
+        rows, scaling = self._steepest_rows(), objective.shifted[1]
+        vector = np.random.default_rng(0).standard_normal(scaling.n_parameters)
+
+        def product(vector: Array, block: Block) -> Array:
+            X = block.X.as_float()
+            return scaling.rmatvec(X, block.weigh(scaling.matvec(X, vector)))
+
         for _ in range(_POWER_STEPS):
-            vector = self.objective.mean(
-                lambda block, eta: scaling.rmatvec(block.X, block.weigh(eta)),
-                vector / (np.linalg.norm(vector) or 1),
-            )
+            unit = vector / (np.linalg.norm(vector) or 1)
+            vector = rows.reduce(partial(product, unit)) / objective.data.moments.total
         return self.curvature * float(np.linalg.norm(vector))
+
+    def _steepest_rows(self) -> Source:
+        """The rows, weighted by how far their curvature can exceed the typical one."""
+        loss, rows, target = self.objective.loss, self.objective.shifted[0], self.objective.target
+        if not isinstance(loss, Tweedie):
+            return rows
+
+        def weight(block: Block) -> Array:
+            y, factor = loss.without_offset(block.y[:, target], block.y[:, -1])
+            return block.weigh(factor * loss.peak_curvature(y))
+
+        return rows.reweigh(weight)
 
     def _longest_row(self) -> float:
         """The largest weighted squared norm of a row of Z."""
-        (rows, scaling), moments = self.objective.shifted, self.objective.data.moments
+        rows, scaling, moments = (
+            self._steepest_rows(),
+            self.objective.shifted[1],
+            self.objective.data.moments,
+        )
         center, weights = scaling.center, scaling.inverse_scale**2
 
         def of_block(block: Block) -> float:

@@ -137,7 +137,8 @@ def useful_range(problems: Sequence[Problem], name: str) -> tuple[float, float]:
 
     def steepest(problem: Problem) -> float:
         objective = problem.automatic
-        scaling, gradient = objective.scaling, objective.evaluate(np.zeros(d + 1))[1][:-1]
+        scaling = objective.scaling
+        gradient = objective.evaluate(np.zeros(scaling.n_parameters))[1].reshape(-1, d + 1)[:, :-1]
         slopes = np.nan_to_num(abs(gradient) / (scaling.inverse_scale * scales))
         return slopes.max() * objective.unit / scaling.y_scale
 

@@ -6,11 +6,13 @@ import narwhals as nw
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from scipy.special import expit
+from sklearn.base import is_classifier
 
 from .._data.inputs import read_table
 from .._data.matrix import Array
 from .._data.schema import is_frame
-from ._descents import Descent, as_seen_by, read_descents
+from ._descents import Descent, as_seen_by, last_step, read_descents
 from ._style import axes_or_new, color, legend_below
 from ._surface import MOST_ROWS, column_names, models_of, points_on, read_one_target
 
@@ -67,7 +69,7 @@ class Scatter:
     """The rows of one feature, and an even grid of its values to predict for."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, first_model: Any) -> None:
-        table = read_one_target(X, y, sample_weight)
+        table = read_one_target(last_step(first_model), X, y, sample_weight)
         if table.n_features != 1:
             raise ValueError(f"A line is drawn for one feature, but X has {table.n_features}.")
         rows = table.sample(MOST_ROWS).block()
@@ -85,6 +87,8 @@ class Scatter:
         """The fitted model's predictions on the grid, or the last before a blow-up."""
         if descent.diverged:
             return self.lines(descent, [-1])[0]
+        if is_classifier(descent.model):
+            return _heights(descent.model, descent.model.decision_function(self.grid_as_X))
         return descent.model.predict(self.grid_as_X).ravel()
 
     def lines(self, descent: Descent, positions: Any) -> Array:
@@ -93,7 +97,7 @@ class Scatter:
         features = read_table(as_seen_by(model, self.grid_as_X), self.grid, None)[0].X
         params = points_on(descent, features.shape[1])[positions]
         with np.errstate(all="ignore"):  # a path that diverged may have overflowed
-            return (features @ params[:, :-1].T + params[:, -1]).T
+            return _heights(model, features @ params[:, :-1].T + params[:, -1]).T
 
     def draw(self, ax: Axes, also_in_view: Any = ()) -> None:
         """Draw the rows, and fix the view, so that a wild line cannot squash them."""
@@ -103,6 +107,15 @@ class Scatter:
         margin = _MARGIN * (np.ptp(heights) or 1)
         ax.set_ylim(heights.min() - margin, heights.max() + margin)
         ax.set(xlabel=self.names[0], ylabel=self.names[1])
+
+
+def _heights(model: Any, eta: Array) -> Array:
+    """A regressor's mean, a probability, or a margin with -1 and 1 at the heights of the "
+    "classes."""
+    model = last_step(model)
+    if is_classifier(model):
+        return expit(eta) if model.loss == "log_loss" else (eta + 1) / 2
+    return model._mean(eta) if model._mean else eta
 
 
 def spread_out(last: int, count: int) -> Array:

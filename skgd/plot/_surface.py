@@ -4,21 +4,31 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from .._data.inputs import read_table
 from .._data.matrix import Array
 from .._data.moments import column_moments
 from .._data.source import Block
 from .._data.table import Table
+from .._estimators.classifier import GDClassifier
 from .._estimators.regressor import GDRegressor
-from .._objective.losses import LOSSES
 from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
 from ._descents import Descent, as_seen_by, last_step
 
 MOST_ROWS = 10_000  # that a picture is drawn from
 _AT_ONCE = 100  # points whose costs are found together, so that their residuals stay in the cache
-_OBJECTIVE = ("loss", "quantile", "positive", "fit_intercept")
+_OBJECTIVE = [
+    "loss",
+    "quantile",
+    "power",
+    "class_weight",
+    "positive",
+    "fit_intercept",
+    "categorical",
+    "missing",
+]
 
 
 class Surface(NamedTuple):
@@ -80,10 +90,12 @@ def model_surface(
         )
     models = models_of(descents)
     first, seen = last_step(models[0]), as_seen_by(models[0], X)
-    table = read_one_target(seen, y, sample_weight)
+    table = read_one_target(first, seen, y, sample_weight)
     rows, d = table.sample(MOST_ROWS).block(), table.n_features
     for model in models[1:]:
-        other = read_one_target(as_seen_by(model, X), y, sample_weight).sample(MOST_ROWS).block()
+        other = (
+            read_one_target(first, as_seen_by(model, X), y, sample_weight).sample(MOST_ROWS).block()
+        )
         if not _same(other.X.values, rows.X.values):
             raise ValueError(
                 "The models transform X differently, so their paths have different units."
@@ -97,11 +109,14 @@ def model_surface(
 
     lowest = _minimum_of(first).fit(seen, y, sample_weight)
     is_standardized = first.standardize or str(vars(first).get("alpha_")) == "auto"
-    scaling = Scaling.identity(d, first.fit_intercept)
+    if "epsilon_" in vars(lowest):
+        lowest.set_params(epsilon=np.ravel(lowest.epsilon_)[0])
+    scaling = lowest._loss()[0].for_target(column_moments(table), d, 0, first.fit_intercept)[1]
     names = [f"coefficient of {name}" for name in column_names(table)] + ["intercept"]
     if is_standardized and coordinates == "steps":
-        scaling = Scaling.standard(column_moments(table), d, 0, first.fit_intercept)
         names = [f"{name}, standardised" for name in names]
+    else:
+        scaling = Scaling.identity(d, first.fit_intercept)
     size = min(d + first.fit_intercept, 2)
 
     def costs(points: Array) -> Array:
@@ -140,11 +155,14 @@ def points_on(descent: Descent, n_features: int) -> Array:
     return points
 
 
-def read_one_target(X: Any, y: Any, sample_weight: Any) -> Table:
-    """The rows that carry weight."""
-    table = read_table(X, y, sample_weight)[0].without_weightless()
-    if table.n_targets > 1:
-        raise ValueError(f"A picture shows one target, but y has {table.n_targets}.")
+def read_one_target(model: Any, X: Any, y: Any, sample_weight: Any) -> Table:
+    """The rows that carry weight, as the model reads them."""
+    reading = model._reading()
+    table = read_table(X, y, sample_weight, reading)[0].without_weightless()
+    if is_classifier(model) and table.n_targets > 1:
+        raise ValueError(f"A picture shows two classes, but y has {table.n_targets}.")
+    if not is_classifier(model) and (count := table.n_targets - reading.targets.width(0)) > 1:
+        raise ValueError(f"A picture shows one target, but y has {count}.")
     return table
 
 
@@ -152,17 +170,21 @@ def column_names(table: Table) -> list[str]:
     """The features' own names, or else their positions."""
     if table.names is None:
         return [f"x{j}" for j in range(table.n_features)]
-    return list(map(str, table.names))
+    return [str(table.names[j]) for j in range(table.n_features)]
 
 
-def _minimum_of(model: Any) -> GDRegressor:
+def _minimum_of(model: Any) -> Any:
     """An unfitted automatic model with the same J."""
-    lowest = GDRegressor(**{name: getattr(model, name) for name in _OBJECTIVE})
-    if hasattr(model, "coef_"):
-        return lowest.set_params(epsilon=np.ravel(model.epsilon_)[0], l1=model.l1_, l2=model.l2_)
-    l2 = 0.0 if isinstance(model.l2, str) else model.l2  # as at any numeric rate
-    strengths = {"l1": model.l1, "l2": l2, "scale_penalty": model.scale_penalty}
-    return lowest.set_params(epsilon=model.epsilon, **strengths)
+    given = {name: value for name, value in model.get_params().items() if name in _OBJECTIVE}
+    is_fitted = hasattr(model, "coef_")
+    if is_fitted:
+        given |= {"l1": model.l1_, "l2": model.l2_}
+    else:
+        l2 = 0.0 if isinstance(model.l2, str) else model.l2  # as at any numeric rate
+        given |= {"l1": model.l1, "l2": l2, "scale_penalty": model.scale_penalty}
+    if is_classifier(model):
+        return GDClassifier(**given)
+    return GDRegressor(epsilon=np.ravel(model.epsilon_)[0] if is_fitted else model.epsilon, **given)
 
 
 def _same(A: Any, B: Any) -> bool:
@@ -175,8 +197,7 @@ def _costs(model: Any, rows: Block, params: Array) -> Array:
     share = rows.weigh(np.ones(len(y))) / rows.total(np.ones(len(y)))
     coefs, intercepts = params[:, :-1], params[:, -1]
     if X.shape[1] == 2 and model.fit_intercept:
-        intercepts = model.intercept_ + (model.coef_ - coefs) @ X.rmatvec(share)
-    loss = LOSSES[model.loss](np.ravel(model.epsilon_)[0], model.quantile)
+        intercepts = model.intercept_ + (np.ravel(model.coef_) - coefs) @ X.rmatvec(share)
     with np.errstate(over="ignore"):
-        mean_loss = share @ loss.value(y, X @ coefs.T + intercepts)
+        mean_loss = share @ model._loss()[0].value(y[:, :1], X @ coefs.T + intercepts)
     return mean_loss + Penalty.of(model.l1_, model.l2_, False).value(coefs)
