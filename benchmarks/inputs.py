@@ -36,6 +36,11 @@ class Inputs:
         X *= 10 ** rng.uniform(-1, 2, d)
         return X, 5 + (y if targets else y[:, 0]) / y.std()
 
+    def classes(self, n, d, count):
+        """`dense`, with the class whose noisy target is the greatest."""
+        X, scores = self.dense(n, d, count)
+        return X, (scores - scores.mean(axis=0)).argmax(axis=1)
+
     def text(self, n, d, words=50):
         """Rows of unit length, whose columns are used as unevenly as words are."""
         rng, n = np.random.default_rng(self.seed), int(n * self.scale)
@@ -88,17 +93,21 @@ def tate():
     return text, table["year"].to_numpy(float)
 
 
+def coefficients(model):
+    """Those of a fitted model, or of a scaler and a model, in the units of the data."""
+    if not isinstance(model, Pipeline):
+        return np.asarray(model.coef_, dtype=float), model.intercept_
+    scaler, model = model[0], model[-1]
+    coef = model.coef_ / scaler.scale_
+    return coef, model.intercept_ - coef @ scaler.mean_.astype(float)
+
+
 def cost_of(X, y, l1=0.0, l2=0.0, loss=lambda r: r**2 / 2):
     """A function from a fitted model, or a scaler and a model, to its J."""
     X = X if sparse.issparse(X) else np.asarray(X, dtype=float)
 
     def cost(model):
-        if isinstance(model, Pipeline):
-            scaler, model = model[0], model[-1]
-            coef = model.coef_ / scaler.scale_
-            intercept = model.intercept_ - coef @ scaler.mean_.astype(float)
-        else:
-            coef, intercept = np.asarray(model.coef_, dtype=float), model.intercept_
+        coef, intercept = coefficients(model)
         data = loss(y - X @ coef.T - intercept).mean(axis=0).sum()
         return data + l1 * abs(coef).sum() + l2 / 2 * (coef**2).sum()
 

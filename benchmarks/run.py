@@ -6,12 +6,13 @@ import frames
 import harness
 import in_memory
 import large_data
+import links
 import penalties
 import start_up
 from inputs import Inputs
 
 if __name__ == "__main__":
-    modules = (in_memory, penalties, frames, large_data, start_up)
+    modules = (in_memory, penalties, frames, links, large_data, start_up)
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(groups)}")

@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 import tracemalloc
+from decimal import Decimal
 
 import dask.dataframe as dd
 import datasets
@@ -277,6 +278,8 @@ NOT_CATEGORIES = {
     r"numbers as text, such as '\$1,200'": [f"${1 + i % 3},200" for i in ROWS],
     r"numbers as text, such as '\?'": [str(i % 5) if i else "?" for i in ROWS],
     "numbers as text, such as '0 kg'": [f"{i % 30} kg" for i in ROWS],
+    "numbers as text, such as 'USD 0'": [f"USD {i % 3}" for i in ROWS],
+    "dates as text, such as '38:01:00'": [f"38:0{1 + i % 4}:00" for i in ROWS],
     "dates as text, such as '2020-01-01'": [f"2020-01-0{1 + i % 4}" for i in ROWS],
     "dates as text, such as '1/2/2020 9:30'": [f"{1 + i % 4}/2/2020 9:30" for i in ROWS],
     "dates as text, such as 'Mar 1, 2020'": [f"Mar {1 + i % 4}, 2020" for i in ROWS],
@@ -300,6 +303,7 @@ def test_text_that_is_something_else_is_refused_with_the_way_out(source, message
         ["1st", "2nd"],
         ["36 months", "60 months"],
         ["Jan", "Feb"],
+        [">60", "<=60"],
         ["10-20", "20-30"],
         ["4", "6", "V"],
     ],
@@ -404,10 +408,21 @@ def test_strengths_by_column_or_by_level():
 
 
 def test_the_chosen_penalty_is_that_of_the_encoded_columns():
-    frame = X[:60].assign(lift=10 + 5 * X["lift"][:60])
-    model, expected = model_of().fit(frame, Y[:60]), GDRegressor().fit(by_hand(frame), Y[:60])
+    frame = X[:40].assign(lift=10 + 5 * X["lift"][:40])
+    model, expected = model_of().fit(frame, Y[:40]), GDRegressor().fit(by_hand(frame), Y[:40])
     assert model.l2_.any()
     assert_allclose(model.l2_, expected.l2_)
+
+
+@pytest.mark.parametrize("n_levels", [300, 1500])
+def test_many_levels_do_not_penalise_away_what_a_few_numbers_tell(n_levels):
+    rng = np.random.default_rng(0)
+    start, y = 1000 * rng.standard_normal(4000), rng.standard_normal(4000)
+    ids = pd.Categorical(rng.integers(n_levels, size=4000))
+    frame = pd.DataFrame(
+        {"id": ids, "start": start, "end": start + y + 0.1 * rng.standard_normal(4000)}
+    )
+    assert GDRegressor().fit(frame[::2], y[::2]).score(frame[1::2], y[1::2]) > 0.985
 
 
 def test_a_warm_start_follows_the_levels():
@@ -422,3 +437,50 @@ def test_early_stopping_on_rows_with_other_levels():
     model = model_of(early_stopping=True).fit(X, Y, X_val=frame, y_val=y)
     error = np.mean((model.predict(frame) - y) ** 2) / 2
     assert model.validation_loss_curve_.min() == pytest.approx(error)
+
+
+@pytest.mark.parametrize("source", ["pandas", "pandas on Arrow", "polars", "Arrow"])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [Decimal("1.0"), Decimal("2.5"), Decimal("4.0")],
+        np.float32([0.1, 0.2, 0.3]),
+        pd.to_timedelta([1, 2, 3], "h"),
+        pd.date_range("2020", periods=3, tz="Europe/Oslo"),
+    ],
+    ids=["decimals", "float32", "durations", "dates"],
+)
+def test_levels_that_are_not_text_match_in_any_library(source, levels):
+    frame = pd.DataFrame({"c": levels})
+    trained = frame.astype(str).astype(float) if frame["c"].dtype == np.float32 else frame
+    model = GDRegressor(categorical=["c"]).fit(trained, [0, 10, 20])
+    assert_allclose(predicted(model, source, frame), [0, 10, 20], atol=1e-9)
+    with pytest.raises(ValueError, match="'c' holds text"):
+        model.predict(frame.astype(str))
+
+
+@pytest.mark.parametrize("source", ["pandas", "Arrow"])
+def test_bins_and_periods(source):
+    frame = pd.DataFrame(
+        {"bin": pd.cut([1, 5, 9, 5], 3), "month": pd.period_range("2020-01", periods=4, freq="M")}
+    )
+    y = [0, 10 + 31, 20 + 60, 10 + 91]
+    model = fitted(GDRegressor(), source, frame, y)
+    assert model.coef_[-1] == pytest.approx(1)
+    assert_allclose(model.predict(frame), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("categorical", ["auto", [0], [True]], ids=str)
+def test_numbers_beside_text_are_levels_too(categorical):
+    frame = pd.DataFrame({"rooms": [1, 2, "studio", "1"]})
+    model = GDRegressor(categorical=categorical).fit(frame, [0, 10, 20, 0])
+    assert model.coef_names_.tolist() == ["rooms=1", "rooms=2", "rooms=studio"]
+    assert_allclose(model.predict(frame), [0, 10, 20, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "Dataset"])
+def test_an_empty_column_beside_numbers_needs_no_option(source):
+    model = fitted(GDRegressor(), source, X[["area"]].assign(empty=np.nan), Y)
+    assert_allclose(model.coef_, [*GDRegressor().fit(X[["area"]], Y).coef_, 0])
+    with pytest.raises(ValueError, match="NaN in column 'area'"):
+        GDRegressor().partial_fit(X[["area", "city"]][:1].assign(area=np.nan), Y[:1])

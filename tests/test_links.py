@@ -218,7 +218,7 @@ def test_a_rate_that_diverges_names_one_that_does_not(kind, solver):
 
 @kinds
 @pytest.mark.parametrize(
-    "options", [{"optimizer": "adam", "tol": 1e-2}, {"early_stopping": True}], ids=str
+    "options", [{"optimizer": "adam", "tol": None}, {"early_stopping": True}], ids=str
 )
 def test_other_ways_down(kind, options):
     X, y = problem(kind, 1000)

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skgd import DivergenceError, GDRegressor
 from skgd._data.table import Table
 from skgd._estimators.stored import FORMAT_VERSION
-from skgd._objective import losses
+from skgd._objective import links, losses
 from skgd._solvers import gradient, kernels, one_pass
 from skgd._solvers.problem import prepare
 from skgd._solvers.select import choose_solver
@@ -34,12 +34,27 @@ def slope(function, at, direction=1.0, step=1e-6):
 def test_a_loss_and_its_derivatives(name):
     loss = losses.LOSSES[name](0.7, 0.2)
     assert_allclose(loss.value(Y, ETA), loss_and_slope(name, Y - ETA, 0.7, 0.2)[0])
-    formula, constants = loss.formula()
+    formula, _, constants = loss.formula()
     for derivative in (loss.derivative(Y, ETA), formula(Y, ETA, *constants)):
         assert_allclose(derivative, slope(lambda eta: loss.value(Y, eta), ETA), atol=1e-8)
     second = slope(lambda eta: loss.derivative(Y, eta), ETA)
     with np.errstate(invalid="ignore"):  # as in a fit: np.where discards a 0 / 0
         assert_allclose(loss.curvature(Y, ETA, 0.0), second, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "loss", [*map(links.Tweedie, (1, 1.3, 2)), *links.CLASS_LOSSES.values()], ids=str
+)
+def test_a_link_loss_and_its_derivatives(loss):
+    y = np.arange(60.0) % 2 + 0.5 * (getattr(loss, "power", 0) == 2)
+    value, derivative = loss.evaluate(y, ETA)
+    formula, _, constants = loss.formula()
+    assert_allclose(value, loss.value(y, ETA))
+    for each in (derivative, formula(y, ETA, *constants)):
+        assert_allclose(each, slope(lambda eta: loss.value(y, eta), ETA), atol=1e-7)
+    with np.errstate(invalid="ignore"):
+        second = loss.curvature(y, ETA, 0.0)
+    assert_allclose(second, slope(lambda eta: loss.derivative(y, eta), ETA), atol=1e-7)
 
 
 @pytest.mark.parametrize("method", ["smoothed", "with_barrier"])
@@ -79,7 +94,8 @@ def test_the_objective_and_its_gradient(loss, intercept, container):
         ((100, 1000), False, {}, False, "conjugate", "diagonal"),
         ((10**5, 20), False, {"l1": 1.0}, True, "smoothed_newton", "DenseHessian"),
         ((10**5, 20), False, {"positive": True}, True, "smoothed_newton", "DenseHessian"),
-        ((10**5, 20), False, {"loss": "huber"}, False, "smoothed_newton", "DenseHessian"),
+        ((10**5, 20), False, {"loss": "huber"}, False, "quasi_newton", "DenseHessian"),
+        ((10**4, 20), False, {"loss": "huber"}, False, "smoothed_newton", "DenseHessian"),
         ((20, 200), False, {"loss": "quantile"}, False, "smoothed_newton", "FactoredHessian"),
         ((10**5, 10**5), True, {"loss": "huber"}, False, "smoothed_newton", "Hessian"),
     ],

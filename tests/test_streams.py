@@ -11,6 +11,7 @@ from reference import LOSSES, SOLVERS, cost, excess, regression
 
 from skgd import GDRegressor
 from skgd._data import stream
+from skgd._data.reading import Reading
 
 NAMES = list("abcd")
 
@@ -82,7 +83,7 @@ def test_several_targets_and_early_stopping(dataset, frame):
 
 
 def test_a_sample_is_drawn_from_all_over(dataset, frame):
-    sample = stream.Stream(dataset, NAMES, ["y"], None, False).sample(500)
+    sample = stream.Stream(dataset, NAMES, ["y"], None, False, Reading(), None).sample(500)
     assert sample.n_rows == len(np.unique(sample.y)) == 500
     assert np.median(sample.y) == pytest.approx(frame["y"].median(), abs=0.5)
 

@@ -17,8 +17,19 @@ from .schema import Features, is_frame, is_numeric_frame
 from .survey import Column, survey
 from .text import require_categories
 from .threads import in_stripes
-from .values import GAPS, LISTS, NUMBERS, TEXT, Values, input_names, plain_level, read_values
+from .values import (
+    GAPS,
+    LISTS,
+    NUMBERS,
+    TEXT,
+    Values,
+    input_names,
+    level_name,
+    plain_level,
+    read_values,
+)
 
+_ROWS_OF_GAPS = 20  # from which a column of NaN is taken to be empty, and not unlucky
 _BLOCK_VALUES = 2**18  # that are written column by column while they stay in the cache
 
 
@@ -54,7 +65,11 @@ class Encoding:
         def name(j: int, i: int | None, level: Any) -> str:
             column = self.columns[j]
             base = f"{column.name}[{i}]" if column.kind == LISTS else str(column.name)
-            return base if level is ... else f"{base}={'<missing>' if level is None else level}"
+            return (
+                base
+                if level is ...
+                else f"{base}={'<missing>' if level is None else level_name(level)}"
+            )
 
         return [name(*key) for key in self.keys]
 
@@ -188,6 +203,10 @@ class Rules(NamedTuple):
         """Find the encoding of some rows in memory, and apply it."""
         inputs = self._read(X)
         columns = survey(input_names(X), inputs, weight)
+        if self.missing == "error" and len(inputs[0].array) < _ROWS_OF_GAPS:
+            for column, values in zip(columns, inputs, strict=True):
+                if column.kind == GAPS and values.levels is None:
+                    raise _gap_error(column)
         encoding = self.encoding(columns)
         return encoding, encoding.encode(inputs)
 
@@ -207,7 +226,7 @@ class Rules(NamedTuple):
             if column.kind == TEXT and not (old and old.levels is column.levels):
                 require_categories(column.name, column.levels or (), column.n_rows)
             if self.missing == "error" and column.levels is None and column.has_gaps.any():
-                raise ValueError(f"Input X contains NaN in column '{column.name}'. {GAP_ADVICE}")
+                raise _gap_error(column)
         return Encoding(merged, self.missing == "indicator")
 
     def _read(self, X: Any) -> list[Values]:
@@ -219,6 +238,14 @@ class Rules(NamedTuple):
         return not isinstance(self.categorical, str) and len(self.categorical) > 0
 
     def _positions(self, names: list[Any]) -> set[int]:
+        if self._names_columns and all(
+            isinstance(each, bool | np.bool_) for each in self.categorical
+        ):
+            if len(self.categorical) != len(names):
+                raise ValueError(
+                    f"As a mask, 'categorical' needs an entry for each of the {len(names)} columns."
+                )
+            return set(np.flatnonzero(self.categorical).tolist())
         positions = set()
         for each in self.categorical if self._names_columns else ():
             if each in names:
@@ -231,6 +258,10 @@ class Rules(NamedTuple):
                     f"{len(names)} columns: {names[:20]}."
                 )
         return positions
+
+
+def _gap_error(column: Column) -> ValueError:
+    return ValueError(f"Input X contains NaN in column '{column.name}'. {GAP_ADVICE}")
 
 
 def of_numbers(names: Sequence[Any], means: Array, weight: float) -> Encoding:

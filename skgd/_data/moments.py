@@ -5,6 +5,7 @@ LeVeque, 1983): with shares a + b = 1, var = a var_a + b var_b + a b (mean_b - m
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +121,7 @@ def _measure(rows: Source, of_block: Any) -> tuple[Moments, Any]:
     doubtful = ~(std < _HUGE) | ((std < _TINY) & (abs(moments.mean) < _TINY**0.8))
     if not doubtful.any():
         return moments, 1.0
-    peak = rows.reduce(_peaks, lambda a, b: np.maximum(a, b))
+    peak = rows.reduce(partial(_peaks, doubtful[:d].any()), lambda a, b: np.maximum(a, b))
     require_finite(peak[:d], "X", rows.names)
     require_finite(peak[d:], "y")
     unit = np.exp2(np.floor(np.log2(np.where(doubtful & (peak > _SUBNORMAL), peak, 1))))
@@ -130,8 +131,9 @@ def _measure(rows: Source, of_block: Any) -> tuple[Moments, Any]:
     return rescaled.reduce(of_block, merge), unit
 
 
-def _peaks(block: Block) -> Array:
-    return np.append(block.X.peaks(), Matrix(block.y).peaks())
+def _peaks(of_X: bool, block: Block) -> Array:
+    in_X = block.X.peaks() if of_X else np.ones(block.X.shape[1])
+    return np.append(in_X, Matrix(block.y).peaks())
 
 
 def _shares(block: Block) -> tuple[float, Array]:

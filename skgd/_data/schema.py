@@ -15,6 +15,7 @@ from narwhals.dependencies import (
     is_into_dataframe,
     is_pandas_dataframe,
     is_polars_dataframe,
+    is_polars_lazyframe,
     is_pyarrow_table,
 )
 from scipy.sparse import csc_array, csr_array, issparse
@@ -51,7 +52,11 @@ class Frame:
 
 def is_frame(data: Any) -> bool:
     """Whether this is a data frame in memory."""
-    return type(data) is not np.ndarray and is_into_dataframe(data)
+    if type(data) is np.ndarray:
+        return False
+    if is_polars_lazyframe(data):
+        raise TypeError("A polars LazyFrame has no rows yet. Call its collect method first.")
+    return is_into_dataframe(data)
 
 
 def column_names(frame: Any) -> list[Any]:

@@ -74,7 +74,9 @@ class Stream(Chunked):
         self.inputs = self.names = choose_features(head.column_names, features, used)
         declared = (dataset.features or {}).items()
         self.labels = {name: each.names for name, each in declared if isinstance(each, ClassLabel)}
-        if not (reading := reading.of(self._features(head))).features:
+        if not any(column.null_count == len(head) for column in self._features(head).columns):
+            reading = reading.of(self._features(head))
+        if not reading.features:
             self.n_features, self.precision = len(self.names), frame_precision(self._features(head))
         self._read_as(self._survey(reading) if reading.needs_survey else reading, len(targets))
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from .matrix import EPS, Array, reciprocal
 from .text import require_categories
-from .values import CATEGORIES, GAPS, LISTS, TEXT, Values
+from .values import CATEGORIES, GAPS, LISTS, TEXT, Values, level_kinds
 
 _MANY_LEVELS = 10**6  # from which an id is refused at once, before its values fill the memory
 _PROBE = 2**14  # rows, which show every level unless some are rare
-_MIXED = "both numbers and text"
 
 
 class Column(NamedTuple):
@@ -67,7 +66,7 @@ class Column(NamedTuple):
             return
         before = _described(self.kind, self.levels, np.size(self.mean))
         now = _described(kind, levels, width)
-        if before != now and not (self.levels and levels and _MIXED in (before, now)):
+        if before != now:
             shown = "" if example is None else f", such as {example!r}"
             raise ValueError(
                 f"Input column '{self.name}' holds {now}{shown}, but it held {before} in the rows "
@@ -124,17 +123,13 @@ def _survey(name: Any, values: Values, weight: Array | None) -> Column:
 
 
 def _in_order(levels: Iterable[Any]) -> dict[Any, int]:
-    """Numbers, then text, then the gap: the same in whatever order the rows come."""
+    """Sorted, with the gap last: the same in whatever order the rows come."""
     distinct = set(levels)
-    text = sorted(level for level in distinct if isinstance(level, str))
-    ordered = [*sorted(distinct.difference(text, [None])), *text, *distinct & {None}]
+    ordered = [*sorted(distinct - {None}), *distinct & {None}]
     return dict(zip(ordered, range(len(ordered)), strict=True))
 
 
 def _described(kind: str, levels: Any, width: int) -> str:
     if kind not in (TEXT, CATEGORIES):
         return f"lists of {width}" if kind == LISTS else kind
-    types = set(map(type, levels)) - {type(None)}
-    if str not in types:
-        return "levels that are numbers" if types else _MIXED
-    return "text" if len(types) == 1 else _MIXED
+    return min(level_kinds(levels), default=kind)

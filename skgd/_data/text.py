@@ -12,16 +12,25 @@ _FEW = 20  # rows that may all differ by chance, and measurements that may as we
 _GAP = re.compile(
     r"[-?.*_\N{EN DASH}\N{EM DASH}]+|#?n/?a|n\.a\.|nan|null|none|missing|unknown", re.I
 )
-_SIGN = r"[-+\N{MINUS SIGN}(<>=~$€£¥₹ ]*"
+_CURRENCY = (
+    r"(?:[a-z]{0,2}\$|[€£¥₹]|rs\.?|kr\.?|usd|eur|gbp|jpy|chf|inr|cad|aud|cny|brl|[sn][eo]k) ?"
+)
+_SIGN = r"[-+\N{MINUS SIGN}(~=\"' ]*"
 _DIGITS = r"[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?"
-_NUMBER = re.compile(rf"{_SIGN}(?:{_DIGITS}|inf)[%$€£¥₹) ]*", re.I)
-_MEASUREMENT = re.compile(rf"{_SIGN}{_DIGITS}([^\d]{{1,8}})", re.I)
+_NUMBER = re.compile(
+    rf"""{_SIGN}(?:{_DIGITS}|inf)(?:%|{_CURRENCY})?[)" ]*"""
+    rf"|{_SIGN}{_CURRENCY}-?{_DIGITS}(?:[kmb]|bn)?\)?"
+    r"|\[[-+\d.,e\s]+\]",
+    re.I,
+)
+_MEASUREMENT = re.compile(rf"{_SIGN}{_DIGITS}(\D{{1,8}}[23]?)", re.I)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"""(?:[a-z]{{3,9}},?\ )?  # a weekday
     (?: \d{{1,4}}([-/.])\d{{1,2}}\1\d{{2,4}} | \d{{4}}([-/.])\d{{1,2}}\2\d
-      | \d{{4}}[-/](?:0[1-9]|1[0-2]) | \d{{1,2}}/\d{{4}} | \d{{1,2}}:\d\d
-      | (?:\d{{1,4}}[-\ ]?)?{_MONTH}[-\ ]?\d{{1,4}}
+      | \d{{4}}[-/](?:0[1-9]|1[0-2]) | \d{{1,2}}/\d{{4}} | \d{{4}}[-\ ]?q[1-4] | \d{{8}}(?=T)
+      | (?:\d{{1,4}}[-\ ]?)?{_MONTH}[-\ ]*\d{{1,4}} | \d{{4}}年.*
+      | \d+:\d\d | \d+\ days?,?(?=\ \d+:)  # a time, or a duration
     )(?:[T,:\ ].*)?""",
     re.I | re.X,
 )

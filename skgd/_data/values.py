@@ -3,8 +3,9 @@
 A gap is NaN among numbers, and None among levels. Dates and durations are numbers of days.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .threads import in_stripes
 NUMBERS, DATES, ZONED, DURATIONS = "numbers", "dates", "dates with a time zone", "durations"
 LISTS, TEXT, CATEGORIES, GAPS = "lists", "text", "categories", "only gaps"
 
+_LEVEL_KINDS = {str: TEXT, timedelta: f"levels that are {DURATIONS}"}
 _ROWS_FOR_THREADS = 50_000  # from which hashing text outweighs the handover
 _DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "D")
 
@@ -101,26 +103,32 @@ def _read(column: Any, name: str, declared: bool) -> Values:
         return _from_array(series.to_numpy(), name, declared)
     if declared or dtype == nw.String:
         codes, levels = _factorized(series)
-        return Values(CATEGORIES if declared else TEXT, codes, [*map(plain_level, levels), None])
+        return Values(CATEGORIES if declared else TEXT, codes, [*_plain_levels(levels, name), None])
     if dtype.is_temporal():
         if zoned := getattr(dtype, "time_zone", None):
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         values = _from_array(series.to_numpy(), name, False)
         return values._replace(kind=ZONED) if zoned and values.kind == DATES else values
-    if not (dtype.is_float() and series.implementation.is_pandas()) and series.null_count():
-        series = series.cast(nw.Float64) if dtype != nw.Float32 else series
+    if not dtype.is_float() and series.null_count():
+        series = series.cast(nw.Float64) if not series.implementation.is_pyarrow() else series
     return _from_array(series.to_numpy(), name, False)
 
 
 def _unwrapped(column: Any) -> Any:
     """The column as narwhals knows it, or as an array if it would not."""
     pd, dtype = get_pandas(), getattr(column, "dtype", None)
+    if pd and isinstance(dtype, pd.ArrowDtype):
+        column = get_pyarrow().chunked_array(get_pyarrow().array(column))
+    if pd and "extension<pandas." in str(getattr(column, "type", "")):  # periods and intervals
+        values = column.combine_chunks()
+        values = values.dictionary_decode() if hasattr(values, "dictionary") else values
+        column = pd.Series(values.type.to_pandas_dtype().__from_arrow__(values))
     if pd is None or not isinstance(column, pd.Series):
         return column
-    if isinstance(dtype, pd.ArrowDtype):
-        return get_pyarrow().chunked_array(get_pyarrow().array(column))
-    if isinstance(dtype, pd.PeriodDtype):
+    if isinstance(dtype := column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
+    if isinstance(dtype, pd.IntervalDtype):
+        return column.astype("category")
     return np.asarray(column) if isinstance(dtype, pd.SparseDtype) or dtype == "O" else column
 
 
@@ -149,7 +157,7 @@ def _from_array(array: Array, name: str, declared: bool) -> Values:
         return _from_objects(array, name, declared)
     if declared or kind in "UT":
         levels, codes = np.unique(array, return_inverse=True)
-        return Values(CATEGORIES if declared else TEXT, codes, list(map(plain_level, levels)))
+        return Values(CATEGORIES if declared else TEXT, codes, _plain_levels(levels, name))
     if kind in "Mm":
         days = (array - _EPOCH if kind == "M" else array) / _DAY
         return Values(DATES if kind == "M" else DURATIONS, days[:, None])
@@ -164,10 +172,7 @@ def _from_objects(array: Array, name: str, declared: bool) -> Values:
             raise not_numbers(name, "lists beside text, or as categories")
         known: dict[Any, int] = {}
         codes = np.fromiter((known.setdefault(v, len(known)) for v in array), int, len(array))
-        levels = list(map(plain_level, known))
-        if not declared:
-            levels = [None if level is None else str(level) for level in levels]
-        return Values(CATEGORIES if declared else TEXT, codes, levels)
+        return Values(CATEGORIES if declared else TEXT, codes, _plain_levels(known, name))
 
     is_present = ~np.fromiter(map(_is_gap, array), bool, len(array))
     if not is_present.any():
@@ -195,6 +200,8 @@ def _from_lists(lists: Array, name: str) -> Values:
 def _from_scalars(values: Array, name: str) -> Values:
     if all(isinstance(each, timedelta) for each in values):
         return _from_array(values.astype("timedelta64[us]"), name, False)
+    if type(values[0]).__name__ == "Period":
+        values = np.array(list(map(_start_of, values)))
     if not all(isinstance(each, date) for each in values):
         if isinstance(values[0], time | bytes):
             raise not_numbers(name, type(values[0]).__name__, values[0])
@@ -217,20 +224,61 @@ def _is_gap(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
+def _plain_levels(values: Iterable[Any], name: str) -> list[Any]:
+    """Levels of one kind. Where kinds are mixed, as read_csv can leave them, 1 is the level "1"."""
+    levels = list(map(plain_level, values))
+    if dict in set(map(type, levels)):
+        raise not_numbers(name, "records", next(each for each in levels if each is not None))
+    if len(level_kinds(levels)) > 1:
+        return [None if level is None else level_name(level) for level in levels]
+    return levels
+
+
+def level_kinds(levels: Collection[Any]) -> set[str]:
+    """What kinds of value some plain levels are."""
+    examples = set(map(type, levels)) - {type(None)}
+    zones = (
+        {level.tzinfo for level in levels if type(level) is datetime}
+        if datetime in examples
+        else ()
+    )
+    kinds = {
+        _LEVEL_KINDS.get(each, "levels that are numbers")
+        for each in examples
+        if each is not datetime
+    }
+    return kinds | {f"levels that are {ZONED if zone else DATES}" for zone in zones}
+
+
+def level_name(level: Any) -> str:
+    """A plain level as text."""
+    return level.isoformat().removesuffix("T00:00:00") if type(level) is datetime else str(level)
+
+
 def plain_level(value: Any) -> Any:
-    """A level as a number, a string or None: the same for the same value in any library."""
+    """A number, a string, a moment, a duration or None: the same for one value in any library."""
     if isinstance(value, str):
         return value.strip() or None
-    if type(value) is int:
+    if isinstance(value, int | dict):
         return value
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
-    if isinstance(value, np.generic):
-        value = value.item()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    value = value.item() if isinstance(value, np.generic) else value
     if _is_gap(value):
         return None
-    if isinstance(value, datetime):
-        return _in_utc(value).isoformat().removesuffix("T00:00:00")
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else value
+    if isinstance(value := _start_of(value), date):
+        moment = np.datetime64(_in_utc(value), "us").item()
+        return moment.replace(tzinfo=UTC) if getattr(value, "tzinfo", None) else moment
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    if isinstance(value, float | Decimal):
+        if (number := float(value)).is_integer():
+            return int(value)
+        # 0.1 in single precision is still the level 0.1.
+        return float(str(np.float32(number))) if float(np.float32(number)) == number else number
     return value if isinstance(value, int) else str(value)
+
+
+def _start_of(value: Any) -> Any:
+    """A pandas period as its first moment."""
+    return value.to_timestamp() if type(value).__name__ == "Period" else value

@@ -142,10 +142,11 @@ class Objective:
     def at(self, theta: Array, function: OfRows) -> Callable[[Block], Any]:
         """A function of a block of `shifted` rows. It holds none, so it is cheap to send."""
         scaling, target, has_offset = self.shifted[1], self.target, self.loss.has_offset
+        is_start = not theta.any()
 
         def of_block(block: Block) -> Any:
             X, y, weight = block.X.as_float(), block.y, block.weight
-            eta = scaling.matvec(X, theta)
+            eta = np.zeros(y[:, target].shape) if is_start else scaling.matvec(X, theta)
             if has_offset:
                 eta += y[:, -1]
             return function(Block(X, scaling.target(y[:, target]), weight), eta)

@@ -12,6 +12,7 @@ much, held-out rows choose instead.
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -38,6 +39,9 @@ from .settings import Settings
 _GRID = np.logspace(3, -13, 129)
 _FOLDS, _HELD_OUT_ROWS = 5, 1000  # folds are used until they hold so many rows
 _STRIDE, _MOST_STRIDES = 4.0, 16  # between the strengths that held-out rows try
+# The numbers' share of the levels' strength, if they go nearly free: the least that each way of
+# choosing can resolve. Held-out rows must show them to be better by more than chance.
+_FREE_BY_EVIDENCE, _FREE_BY_VALIDATION, _CLEARLY_BETTER = 1e-6, 1e-12, 0.05
 _DOMINANT = 1e3  # times the median variance: such a column would start the search on a plateau
 _CG_STEPS, _ACCURACY = 30, 1e-3  # of a fit that has only to be scored
 _FIRST_CLIP, _CLIP, _MOST_CLIPS = 8.0, 2.0, 10  # in median deviations of y; in noise deviations
@@ -47,10 +51,14 @@ _SETTLED = 0.9  # the ratio of two noise levels, from which more clipping change
 
 
 class _Choice(NamedTuple):
-    """A ridge strength for squared error, and the noise's standard deviation in y's units."""
+    """A ridge strength for squared error, and the noise's standard deviation in y's units.
 
-    strength: float
+    `misfit` is the log of the error that the strength was chosen by, to compare choices with.
+    """
+
+    strength: Any
     noise: float
+    misfit: float = 0.0
 
 
 def is_tall(data: Data) -> bool:
@@ -95,7 +103,9 @@ def column_scales(data: Data) -> Any:
 def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> float:
     """The strength for squared error, times the loss's curvature at the size of the noise."""
     has_root = data.moments.root is not None or root_for_penalty(data.rows)
-    choose = _by_evidence if has_root else _by_validation
+    choose: Callable[..., _Choice] = _by_evidence if has_root else _by_validation
+    if data.rows.groups:
+        choose = partial(_for_frame, choose, _FREE_BY_EVIDENCE if has_root else _FREE_BY_VALIDATION)
     if isinstance(settings.loss, ClassLoss):
         return _for_classes(choose, data, target, scales, settings)
     if isinstance(settings.loss, Tweedie):
@@ -107,6 +117,28 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> floa
     if settings.epsilon is None or not noise:  # Huber's automatic epsilon lies beyond the noise
         return strength
     return strength * settings.loss.typical_curvature(noise)
+
+
+def _for_frame(
+    choose: Callable[..., _Choice],
+    share: float,
+    data: Data,
+    target: int,
+    scales: Any,
+    intercept: bool,
+) -> _Choice:
+    """One strength for all, or the numbers nearly free as in a mixed model, if they are few.
+
+    Levels that tell nothing call for a strength that would erase the difference of two numbers.
+    """
+    shared, shares = choose(data, target, scales, intercept), np.full(data.rows.n_features, share)
+    for group in data.rows.groups:
+        shares[group] = 1.0
+    if not 0 < TALL * np.count_nonzero(shares < 1) <= data.moments.n_rows:
+        return shared
+    apart = choose(data, target, scales * shares**0.5, intercept)
+    is_better = apart.misfit < shared.misfit - _CLEARLY_BETTER
+    return apart._replace(strength=apart.strength * shares) if is_better else shared
 
 
 def _for_classes(
@@ -124,9 +156,8 @@ def _for_classes(
         strengths.append(
             strength * (noise**2 if loss.needs_overlap else loss.typical_curvature(1.0))
         )
-    return max(
-        float(np.median(strengths)), _LEAST_FOR_CLASSES / data.census.distinct(moments.total)
-    )
+    middle = np.median(np.broadcast_arrays(*strengths), axis=0)
+    return np.maximum(middle, _LEAST_FOR_CLASSES / data.census.distinct(moments.total))
 
 
 def _for_counts(
@@ -175,10 +206,12 @@ def _by_evidence(data: Data, target: int, scales: Any, intercept: bool) -> _Choi
     beside, first = np.tile(np.append(beside, 0), len(grid))[:-1], np.tile(first, len(grid))
     solution = lapack.dgtsv(beside, (diagonal + grid[:, None]).ravel(), beside, first)[3]
     Q = grid * (b @ b) * solution[:: len(b)]
-    best = np.nanargmin(n * np.log(Q) + np.log1p(abs(values) / grid[:, None]).sum(axis=1))
+    misfits = np.log(Q) + np.log1p(abs(values) / grid[:, None]).sum(axis=1) / n
+    best = np.nanargmin(misfits)
     # Without a penalty, rows that are too few would leave the choice to another norm.
     is_exact = best == len(grid) - 1 and n > np.count_nonzero(values > grid[-1])
-    return _Choice(0.0 if is_exact else grid[best], Q[best] ** 0.5 * objective.scaling.y_scale)
+    noise = Q[best] ** 0.5 * objective.scaling.y_scale
+    return _Choice(0.0 if is_exact else grid[best], noise, misfits[best])
 
 
 def _by_validation(data: Data, target: int, scales: Any, intercept: bool) -> _Choice:
@@ -217,7 +250,7 @@ def _by_validation(data: Data, target: int, scales: Any, intercept: bool) -> _Ch
         before, least, after = errors[-3:]
         mu *= stride ** (1 + (after - before) / (2 * (before - 2 * least + after)))
     # The same prior weighs less against all the rows.
-    return _Choice(mu * (1 - 1 / _FOLDS), min(errors) ** 0.5)
+    return _Choice(mu * (1 - 1 / _FOLDS), min(errors) ** 0.5, np.log(min(errors)))
 
 
 def _without_outliers(

@@ -41,6 +41,7 @@ _HEAVY_TAIL = 100  # a root mean square over the geometric mean, beyond which ou
 _SHIFT = 1e-11  # of the diagonal: well above the rounding of the correlations
 _CG_STEPS = 100  # in one Newton step; if they are too few, a matrix is the faster
 _LEAST_FOR_LEVELS = 1e-11  # an eigenvalue: counts of rows are either dependent, or far from it
+_SCHUR_COLUMNS, _SCHUR_SHIFT = 600, 1e-8  # cheap to factor; keeps rounding out of null directions
 _GRAM_VALUES, _GRAM_PER_VALUE = 2**26, 4  # at the very most: in all, and for each value of X
 _MANY_COLUMNS = 512  # beyond which a wide root's singular values take too long
 
@@ -184,7 +185,9 @@ class Hessian:
 
         It may leave a decrease of `goal`.
         """
-        *step, enough = truncated_cg(self.matvec, self.jacobi(variance), gradient, goal, _CG_STEPS)
+        *step, enough = truncated_cg(
+            self.matvec, self.strongest(variance), gradient, goal, _CG_STEPS
+        )
         return Step._make([*step, 0.0, enough])
 
     def null_direction(self) -> Array | None:
@@ -199,6 +202,10 @@ class Hessian:
         """The diagonal preconditioner."""
         inverse, rounding = self.scale**2, 4 * EPS * variance**0.5 * self.magnitude
         return lambda gradient: (gradient * inverse, self.bound(gradient, rounding))
+
+    def strongest(self, variance: float) -> Preconditioner:
+        """The best preconditioner that takes no pass. It need not keep to the least norm."""
+        return self.jacobi(variance)
 
     def sampled(self, size: int) -> Preconditioner | None:
         """A preconditioner from some rows (Avron, Maymounkov and Toledo, 2010), if they suffice.
@@ -253,13 +260,16 @@ class SparseHessian(Hessian):
     ----------
     gram, offset : sparse matrix, array
         The loss's part of H is gram - offset offset'.
-    is_level : array
-        Which columns are indicators of levels.
+    inputs : array
+        For each indicator, the input whose level it is; -1 for a number.
+    on_rows : bool
+        Whether products are still taken with the rows, and `gram` only preconditions.
     """
 
     gram: Any
     offset: Array
-    is_level: Array
+    inputs: Array
+    on_rows: bool
 
     @classmethod
     def of(cls, hessian: Hessian) -> Hessian:
@@ -283,16 +293,58 @@ class SparseHessian(Hessian):
         # Squaring would hide the difference between numbers that are nearly dependent.
         numeric = np.flatnonzero(~is_level)
         own = gram[numeric][:, numeric].toarray() + np.diag(hessian.l2[numeric])
-        if cholesky(own, hessian.scale[numeric], _SAFE_FOR_NEWTON) is None:
-            return hessian
-        return cls(**hessian._parts(), gram=gram, offset=offset, is_level=is_level)
+        on_rows = cholesky(own, hessian.scale[numeric], _SAFE_FOR_NEWTON) is None
+        inputs = np.repeat(np.arange(len(sizes)), sizes)
+        return cls(
+            **hessian._parts(),
+            gram=gram,
+            offset=offset,
+            inputs=np.where(is_level, inputs, -1),
+            on_rows=on_rows,
+        )
+
+    @property
+    def is_level(self) -> Array:
+        return self.inputs >= 0
+
+    @property
+    def is_nearly_factored(self) -> bool:
+        """Whether `strongest` covers every column, or the numbers are in need of it."""
+        largest = np.bincount(self.inputs[self.is_level], minlength=1).max()
+        return self.on_rows or len(self.inputs) - largest <= _SCHUR_COLUMNS
 
     def matvec(self, vector: Array) -> Array:
+        if self.on_rows:
+            return super().matvec(vector)
         return self.gram @ vector - self.offset * (self.offset @ vector) + self._shifted_l2 * vector
+
+    def strongest(self, variance: float) -> Preconditioner:
+        """Exact for the largest set of levels together with the numbers and the small sets.
+
+        One set's products with itself are a diagonal, so only its Schur complement is factored.
+        """
+        sizes = np.append(np.bincount(self.inputs[self.is_level], minlength=1), 1)
+        largest = np.flatnonzero(self.inputs == sizes[:-1].argmax())
+        order = np.argsort(sizes[self.inputs], kind="stable")
+        rest = np.setdiff1d(order, largest, assume_unique=True)[:_SCHUR_COLUMNS]
+        diagonal = self.gram.diagonal() + self.l2
+        inverse, rows = reciprocal(diagonal), self.gram[rest]
+        cross = rows[:, largest]
+        schur = (rows[:, rest] - cross @ diags_array(inverse[largest]) @ cross.T).toarray()
+        solve = shifted_cholesky(schur + np.diag(self.l2[rest]), inverse[rest] ** 0.5, _SCHUR_SHIFT)
+        jacobi = self.jacobi(variance)
+
+        def precondition(gradient: Array) -> tuple[Array, float]:
+            direction = gradient * inverse
+            direction[rest] = solve(gradient[rest] - cross @ direction[largest])
+            direction[largest] -= (direction[rest] @ cross) * inverse[largest]
+            return direction, jacobi(gradient)[1]
+
+        return precondition
 
     @property
     def is_exact(self) -> bool:
-        return np.array_equal(self._shifted_l2, self.l2)
+        return self.on_rows or np.array_equal(self._shifted_l2, self.l2)
 
     @cached_property
     def _shifted_l2(self) -> Array:
@@ -310,7 +362,7 @@ class SparseHessian(Hessian):
             "rows": rows,
             "gram": gram,
             "offset": self.offset[columns],
-            "is_level": self.is_level[columns],
+            "inputs": self.inputs[columns],
         }
 
 

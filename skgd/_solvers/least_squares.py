@@ -14,13 +14,14 @@ import numpy as np
 from .._data.matrix import Array
 from .._objective.objective import Objective
 from .gap import assess, drop_unresolved
-from .hessian import Hessian, constant_hessian
+from .hessian import Hessian, SparseHessian, constant_hessian
 from .linalg import Preconditioner, conjugate_gradients
 from .loop import Iterate
 
 _MOST_REFINEMENTS, _REFINED = 5, 1e-10  # they cost little beside the factorisation
 _EXACT = 1e-8  # J, relative to |theta|^2, under which the root has had its second pass
 _STEPS_TO_JUDGE = 5  # before the pace of conjugate gradients means anything
+_DIAGONAL_STEPS = 300  # which suffice for most tables of levels
 _CANCELLING = 1e4  # a scaled coefficient that only nearly dependent columns can have
 _RESTART = 1e-9  # of J, after which a running difference has too few digits
 
@@ -77,6 +78,8 @@ def conjugate_steps(
     if budget is not None and ("root" in objective.data.cache or (sample_size and not sampled)):
         budget = 0
     iterates = _conjugate_iterates(objective, hessian, sampled, theta, accuracy)
+    if isinstance(hessian, SparseHessian):
+        iterates = _with_stronger_steps(iterates, objective, hessian, accuracy)
     for epoch, (now, bound) in enumerate(iterates):
         if budget is not None and epoch and _cancels(now.theta, hessian):
             break
@@ -94,6 +97,21 @@ def conjugate_steps(
             break
     if budget is not None:
         yield from islice(direct_steps(objective, now.theta, accuracy), 1, None)
+
+
+def _with_stronger_steps(
+    iterates: Iterator[tuple[Iterate, float]],
+    objective: Objective,
+    hessian: SparseHessian,
+    accuracy: float,
+) -> Iterator[tuple[Iterate, float]]:
+    """Diagonal steps keep to the least norm, but if they are too slow, go on with better ones."""
+    at_once = hessian.l2.all() and hessian.is_nearly_factored  # the minimum is unique, and near
+    for now, bound in islice(iterates, 1 if at_once else _DIAGONAL_STEPS):
+        yield now, bound
+    precondition = hessian.strongest(2 * hessian.mass * now.cost)
+    stronger = _conjugate_iterates(objective, hessian, precondition, now.theta, accuracy)
+    yield from islice(stronger, 1, None)
 
 
 def _cancels(theta: Array, hessian: Hessian) -> bool:

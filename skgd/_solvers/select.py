@@ -58,7 +58,7 @@ def choose_solver(rows: Source, settings: Settings, has_root: bool = False) -> R
     size, rank = _sample_size(rows), min(rows.n_rows or rows.n_features, rows.n_features)
     steps = _SAMPLED_STEPS if size else _SPARSE_STEPS if rows.sparse else 15 + rank // 30
     if rows.groups:  # whose steps take no pass, while the root's cost grows as d cubed
-        steps = min(max(steps, rows.n_features // 2), _MOST_STEPS) * rows.n_targets
+        steps = min(max(steps, rows.n_features), _MOST_STEPS) * rows.n_targets
     budget = steps // rows.n_targets if _matrix_fits(rows) else None  # a root serves every target
     # On sparse rows, the pace of conjugate gradients picks up.
     solver = partial(conjugate_steps, sample_size=size, budget=budget, steady=not rows.sparse)
@@ -70,12 +70,14 @@ def newton_limits(rows: Source, settings: Settings, has_root: bool = False) -> L
     columns = _SPARSE_WORKING_SET if rows.sparse else _DENSE_WORKING_SET
     if settings.loss.joint:
         size = _n_parameters(rows, settings)
-        fits = DenseHessian if size * size <= _MATRIX_VALUES else None
-        return Limits(DenseHessian if size <= _JOINT_MATRIX else Hessian, fits, columns)
+        matrix = DenseHessian if size * size <= _MATRIX_VALUES else None
+        return Limits(DenseHessian if size <= _JOINT_MATRIX else Hessian, matrix, columns)
     few_rows = rows.n_rows is not None and rows.n_rows < rows.n_features / 4
     explicit = FactoredHessian if few_rows else DenseHessian  # a wide root is the smaller matrix
     first = explicit if has_root or _matrix_pays(rows, settings) else Hessian
-    return Limits(first, explicit if _matrix_fits(rows) else None, columns)
+    # With very many levels, preconditioned products are as sure as a matrix, and far cheaper.
+    fits = _matrix_fits(rows) and not (rows.groups and rows.n_features > _SPARSE_ROOT_COLUMNS)
+    return Limits(first, explicit if fits else None, columns)
 
 
 def keeps_root(rows: Source, settings: Settings, had_root: bool | None) -> bool:

@@ -110,8 +110,7 @@ class Scatter:
 
 
 def _heights(model: Any, eta: Array) -> Array:
-    """A regressor's mean, a probability, or a margin with -1 and 1 at the heights of the "
-    "classes."""
+    """A regressor's mean, a probability, or a margin whose -1 and 1 are at the classes."""
     model = last_step(model)
     if is_classifier(model):
         return expit(eta) if model.loss == "log_loss" else (eta + 1) / 2
