@@ -213,10 +213,15 @@ def lasso(inputs):
 
 def huber(inputs):
     """Each side estimates its own scale, so their costs are not comparable."""
-    for X, y in (inputs.dense(500_000, 100, outliers=0.05), wine()):
+    large = (inputs.dense(n, d, outliers=0.05) for n, d in ((500_000, 100), (150_000, 40)))
+    for X, y in (*large, wine()):
         peer = make_pipeline(StandardScaler(), lm.HuberRegressor(alpha=0))
         ours = fit(GDRegressor(loss="huber"), X, y)
-        yield Race(f"Huber, {shape(X)}", ours, {"scaler + HuberRegressor": (fit(peer, X, y), 10)})
+        yield Race(
+            f"Huber, {shape(X)}",
+            ours,
+            {"scaler + HuberRegressor": (fit(peer, X, y), 20 if len(y) > 10**4 else 5)},
+        )
 
 
 def quantile(inputs):

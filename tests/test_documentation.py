@@ -19,6 +19,8 @@ PAGES = [
     if "```python" in page.read_text("utf-8")
 ]
 SHOWS = {
+    "claims": r"counts: 0\.99(.|\n)*<25: 2",
+    "good_wine": r"GDClassifier +accuracy 0\.73",
     "classroom": "quality = 0.5410 x alcohol",
     "early_stopping": r"loss 0\.143 at epoch 27\n.*0\.178 at epoch 150",
     "large_data": r"stream: cost (\S+)\nDask:   cost \1",
@@ -27,7 +29,7 @@ SHOWS = {
     "moving_line": r"/descent\.gif",
     "narrow_valley": r"plain: f = 1 .*\nmomentum: f = 0\.0021 ",
     "scaling": "Raw units: 117 epochs\nStandardised: 9 epochs",
-    "sigmoid_neuron": r"Met the rule.*\ntest accuracy: 7",
+    "sigmoid_neuron": r"GDClassifier: +(cost 0\.5.*)\ngradient_descent: \1",
     "solver_paths": r"stochastic: 200 step(.|\n)*/paths\.png",
 }
 

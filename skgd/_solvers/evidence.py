@@ -30,7 +30,7 @@ from .._objective.links import ClassLoss, Tweedie
 from .._objective.objective import Data, Objective
 from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
-from .hessian import constant_hessian
+from .curvature import constant_hessian
 from .least_squares import conjugate_steps, direct_steps
 from .select import root_for_penalty
 from .settings import Settings
@@ -111,9 +111,9 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> floa
     if isinstance(settings.loss, Tweedie):
         return _for_counts(choose, data, target, scales, settings)
     if settings.loss.robust:
-        strength, noise = _without_outliers(choose, data, target, scales, settings.fit_intercept)
+        strength, noise, _ = _without_outliers(choose, data, target, scales, settings.fit_intercept)
     else:
-        strength, noise = choose(data, target, scales, settings.fit_intercept)
+        strength, noise, _ = choose(data, target, scales, settings.fit_intercept)
     if settings.epsilon is None or not noise:  # Huber's automatic epsilon lies beyond the noise
         return strength
     return strength * settings.loss.typical_curvature(noise)
@@ -151,7 +151,7 @@ def _for_classes(
     shares = moments.mean[data.rows.n_features :]
     strengths = []
     for each in np.argsort(-shares, kind="stable")[:_CLASSES] if loss.joint else [target]:
-        strength, noise = choose(data, each, scales, settings.fit_intercept)
+        strength, noise, _ = choose(data, each, scales, settings.fit_intercept)
         # The curvature of the log loss is p (1 - p), which is also the variance of y about p.
         strengths.append(
             strength * (noise**2 if loss.needs_overlap else loss.typical_curvature(1.0))

@@ -9,7 +9,7 @@ from .._data.root import with_root
 from .._data.source import Block
 from .._objective.objective import Data, Objective
 from .._objective.penalty import Penalty
-from .hessian import constant_hessian
+from .curvature import constant_hessian
 from .linalg import FAINT, NEARLY_NULL, Spectrum
 from .loop import Iterate
 

@@ -9,15 +9,12 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import diags_array
 
 from .._data.coded import null_projection
 from .._data.matrix import EPS, Array, reciprocal
-from .._data.moments import column_moments, correlate
+from .._data.moments import correlate
 from .._data.root import SAFE_EIGENVALUE, with_root
 from .._data.source import Block, Source
-from .._objective.losses import Loss
-from .._objective.objective import Objective
 from .._objective.scaling import Scaling
 from .linalg import (
     Inverse,
@@ -33,16 +30,12 @@ from .linalg import (
     wide_ridge_inverse,
 )
 
-_LIGHT = 1e-6  # of the mean weight; a line search would not notice such a row being overshot
-_SAFE_FOR_NEWTON = 1e-9  # an eigenvalue; further steps make up for the digits that it costs
+SAFE_FOR_NEWTON = 1e-9  # an eigenvalue; further steps make up for the digits that it costs
 _SAFE_IN_FLOAT32 = 3e-5  # an eigenvalue of a preconditioner
 _COMPUTED = 64 * EPS  # the rounding of a float64 column that was computed from others
 _HEAVY_TAIL = 100  # a root mean square over the geometric mean, beyond which outliers set it
 _SHIFT = 1e-11  # of the diagonal: well above the rounding of the correlations
 _CG_STEPS = 100  # in one Newton step; if they are too few, a matrix is the faster
-_LEAST_FOR_LEVELS = 1e-11  # an eigenvalue: counts of rows are either dependent, or far from it
-_SCHUR_COLUMNS, _SCHUR_SHIFT = 600, 1e-8  # cheap to factor; keeps rounding out of null directions
-_GRAM_VALUES, _GRAM_PER_VALUE = 2**26, 4  # at the very most: in all, and for each value of X
 _MANY_COLUMNS = 512  # beyond which a wide root's singular values take too long
 
 
@@ -224,7 +217,7 @@ class Hessian:
             return Z.T @ Z
 
         # Single precision is twice as fast, and will do unless the columns are nearly dependent.
-        for dtype, least in ((np.float32, _SAFE_IN_FLOAT32), (np.float64, _SAFE_FOR_NEWTON)):
+        for dtype, least in ((np.float32, _SAFE_IN_FLOAT32), (np.float64, SAFE_FOR_NEWTON)):
             matrix = sample.reduce(partial(of_block, dtype)).astype(float) / size
             matrix.flat[:: len(scale) + 1] += self.l2 * scale**2
             if inverse := cholesky(matrix, np.sign(scale), self._above_noise(least)):
@@ -253,120 +246,6 @@ class Hessian:
 
 
 @dataclass(frozen=True)
-class SparseHessian(Hessian):
-    """H from the columns' products, which for levels are few: a count for each pair that occurs.
-
-    Attributes
-    ----------
-    gram, offset : sparse matrix, array
-        The loss's part of H is gram - offset offset'.
-    inputs : array
-        For each indicator, the input whose level it is; -1 for a number.
-    on_rows : bool
-        Whether products are still taken with the rows, and `gram` only preconditions.
-    """
-
-    gram: Any
-    offset: Array
-    inputs: Array
-    on_rows: bool
-
-    @classmethod
-    def of(cls, hessian: Hessian) -> Hessian:
-        """Take one pass, unless the products could outgrow the rows."""
-        rows, (center, inverse_scale, *_) = hessian.rows, hessian.scaling
-        sizes = np.diff(rows.encoding.starts)
-        most = np.minimum(np.outer(sizes, sizes), hessian.n_rows).sum()
-        if most > min(_GRAM_VALUES, _GRAM_PER_VALUE * hessian.n_rows * len(sizes)):
-            return hessian
-        origin = rows.affordable_center(center, inverse_scale)
-
-        def of_block(block: Block) -> Any:
-            X: Any = block.X.shifted(origin)
-            return X.weighted_gram(block.weight), X.rmatvec(block.weigh(np.ones(len(block.y))))
-
-        gram, sums = rows.reduce(of_block)
-        factor = diags_array(inverse_scale * (hessian.mass / hessian.total) ** 0.5)
-        gram, is_level = factor @ gram @ factor, np.repeat(sizes > 1, sizes)
-        # The means come from the same sums, so that counts cancel exactly.
-        offset = factor @ sums * (hessian.scaling.intercept / hessian.total**0.5)
-        # Squaring would hide the difference between numbers that are nearly dependent.
-        numeric = np.flatnonzero(~is_level)
-        own = gram[numeric][:, numeric].toarray() + np.diag(hessian.l2[numeric])
-        on_rows = cholesky(own, hessian.scale[numeric], _SAFE_FOR_NEWTON) is None
-        inputs = np.repeat(np.arange(len(sizes)), sizes)
-        return cls(
-            **hessian._parts(),
-            gram=gram,
-            offset=offset,
-            inputs=np.where(is_level, inputs, -1),
-            on_rows=on_rows,
-        )
-
-    @property
-    def is_level(self) -> Array:
-        return self.inputs >= 0
-
-    @property
-    def is_nearly_factored(self) -> bool:
-        """Whether `strongest` covers every column, or the numbers are in need of it."""
-        largest = np.bincount(self.inputs[self.is_level], minlength=1).max()
-        return self.on_rows or len(self.inputs) - largest <= _SCHUR_COLUMNS
-
-    def matvec(self, vector: Array) -> Array:
-        if self.on_rows:
-            return super().matvec(vector)
-        return self.gram @ vector - self.offset * (self.offset @ vector) + self._shifted_l2 * vector
-
-    def strongest(self, variance: float) -> Preconditioner:
-        """Exact for the largest set of levels together with the numbers and the small sets.
-
-        One set's products with itself are a diagonal, so only its Schur complement is factored.
-        """
-        sizes = np.append(np.bincount(self.inputs[self.is_level], minlength=1), 1)
-        largest = np.flatnonzero(self.inputs == sizes[:-1].argmax())
-        order = np.argsort(sizes[self.inputs], kind="stable")
-        rest = np.setdiff1d(order, largest, assume_unique=True)[:_SCHUR_COLUMNS]
-        diagonal = self.gram.diagonal() + self.l2
-        inverse, rows = reciprocal(diagonal), self.gram[rest]
-        cross = rows[:, largest]
-        schur = (rows[:, rest] - cross @ diags_array(inverse[largest]) @ cross.T).toarray()
-        solve = shifted_cholesky(schur + np.diag(self.l2[rest]), inverse[rest] ** 0.5, _SCHUR_SHIFT)
-        jacobi = self.jacobi(variance)
-
-        def precondition(gradient: Array) -> tuple[Array, float]:
-            direction = gradient * inverse
-            direction[rest] = solve(gradient[rest] - cross @ direction[largest])
-            direction[largest] -= (direction[rest] @ cross) * inverse[largest]
-            return direction, jacobi(gradient)[1]
-
-        return precondition
-
-    @property
-    def is_exact(self) -> bool:
-        return self.on_rows or np.array_equal(self._shifted_l2, self.l2)
-
-    @cached_property
-    def _shifted_l2(self) -> Array:
-        """Levels are dependent, and rounding must not give such a direction negative curvature."""
-        return np.maximum(self.l2, _LEAST_FOR_LEVELS / 10 * self.diagonal * self.is_level)
-
-    @cached_property
-    def _greatest_inverse(self) -> Array:
-        least = np.where(self.is_level, _LEAST_FOR_LEVELS, self.least_curvature)
-        return reciprocal(self.l2 + least * self.diagonal)
-
-    def _narrowed(self, columns: Array) -> dict[str, Any]:
-        rows, gram = self.rows.select(columns, copy=False), self.gram[columns][:, columns]
-        return {
-            "rows": rows,
-            "gram": gram,
-            "offset": self.offset[columns],
-            "inputs": self.inputs[columns],
-        }
-
-
-@dataclass(frozen=True)
 class DenseHessian(Hessian):
     """H as a matrix, from the columns' correlations. Directions under 1e-8 are rounded away."""
 
@@ -387,12 +266,12 @@ class DenseHessian(Hessian):
     @cached_property
     def inverse(self) -> Inverse | None:
         """None if H is too ill-conditioned for a Cholesky factor."""
-        return self._cholesky(self._above_noise(_SAFE_FOR_NEWTON))
+        return self._cholesky(self._above_noise(SAFE_FOR_NEWTON))
 
     @cached_property
     def has_rounded_null(self) -> bool:
         """Whether the rounding of columns far from 0 gives a null direction some curvature."""
-        if _COMPUTED * self.size.max() <= _SAFE_FOR_NEWTON or self.inverse:
+        if _COMPUTED * self.size.max() <= SAFE_FOR_NEWTON or self.inverse:
             return False
         spectrum = self.factored().spectrum
         return bool((spectrum.singular[spectrum.is_null] > spectrum.error).any())
@@ -405,7 +284,7 @@ class DenseHessian(Hessian):
 
     def solve(self, gradient: Array, theta: Array, variance: Any, goal: float = 0.0) -> Step:
         # The shift would not keep a step out of directions that are only coarse rounding.
-        if self.inverse is None and self.noise.max() > _SAFE_FOR_NEWTON:
+        if self.inverse is None and self.noise.max() > SAFE_FOR_NEWTON:
             return self.factored().solve(gradient, theta, variance)
         inverse = self.inverse or shifted_cholesky(self.matrix, self.scale, _SHIFT)
         direction = -inverse(gradient)
@@ -509,60 +388,3 @@ class FactoredHessian(DenseHessian):
             "statistic": self.statistic[:, columns],
             "shared": {},
         }
-
-
-def constant_hessian(objective: Objective, factored: bool) -> Hessian:
-    """The Hessian of a quadratic loss, which all the targets share."""
-    data = objective.data.with_root() if factored else objective.data
-    key = (factored, objective.penalty.l2.tobytes())
-    if data.cache.get("hessian key") != key:
-        (rows, scaling), moments = objective.shifted, data.moments
-        mean = moments.mean[: rows.n_features] - (objective.scaling.center - scaling.center)
-        mass = objective.loss.typical_curvature(1.0)
-        hessian = _hessian(objective, rows, moments._replace(mean=mean), mass, factored, None)
-        if isinstance(hessian, FactoredHessian):
-            hessian = replace(hessian, shared=data.cache.setdefault("kernel", {}))
-        data.cache.update({"hessian key": key, "hessian": hessian})
-    return data.cache["hessian"]
-
-
-def hessian_at(
-    objective: Objective, loss: Loss, theta: Array, damping: float, form: type[Hessian]
-) -> Hessian:
-    """The Hessian of `loss`, which is the objective's or a smoothed stand-in for it."""
-    if loss.quadratic:
-        return constant_hessian(objective, form is not Hessian)
-    whole = objective.data.moments
-    light = _LIGHT * whole.total / whole.n_rows
-
-    def curvature(block: Block, eta: Array) -> Array:
-        values = loss.curvature(block.y, eta, damping)
-        if block.weight is not None and block.weight.min() < light:
-            secant = loss.secant(block.y, eta, loss.derivative(block.y, eta))
-            values = np.maximum(values, secant * (block.weight < light))
-        return block.weigh(values)
-
-    rows, correlation = objective.shifted[0].reweigh(objective.at(theta, curvature)), None
-    factored = form is FactoredHessian and objective.penalty.smooth
-    if form is Hessian or factored:
-        moments = with_root(rows) if factored else column_moments(rows)
-    else:
-        moments, correlation = correlate(rows)
-    return _hessian(objective, rows, moments, moments.total / whole.total, factored, correlation)
-
-
-def _hessian(
-    objective: Objective, rows: Source, moments: Any, mass: float, factored: bool, correlation: Any
-) -> Hessian:
-    """From the moments of the objective's `shifted` rows, weighted by curvature."""
-    scaling, d = objective.shifted[1], rows.n_features
-    inverse, center = scaling.inverse_scale, moments.mean[:d] * scaling.intercept
-    mean, std = (moments.mean[:d] - scaling.center) * inverse, moments.std[:d] * inverse
-    magnitude = np.hypot(objective.scaling.center * inverse + mean, std)
-    columns = (mean, std, objective.penalty.l2[:-1], magnitude, np.full(d, rows.precision))
-    parts = (rows, moments.total, moments.n_rows, scaling._replace(center=center), mass, *columns)
-    if factored:
-        return FactoredHessian(*parts, moments.root[:, :d])
-    if correlation is not None:
-        return DenseHessian(*parts, correlation)
-    return SparseHessian.of(Hessian(*parts)) if rows.groups else Hessian(*parts)

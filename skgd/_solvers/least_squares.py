@@ -13,10 +13,12 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._objective.objective import Objective
+from .curvature import constant_hessian
 from .gap import assess, drop_unresolved
-from .hessian import Hessian, SparseHessian, constant_hessian
+from .hessian import Hessian
 from .linalg import Preconditioner, conjugate_gradients
 from .loop import Iterate
+from .sparse_hessian import SparseHessian
 
 _MOST_REFINEMENTS, _REFINED = 5, 1e-10  # they cost little beside the factorisation
 _EXACT = 1e-8  # J, relative to |theta|^2, under which the root has had its second pass

@@ -16,8 +16,9 @@ from .._data.matrix import Array
 from .._data.source import Block
 from .._objective.losses import Loss
 from .._objective.objective import Objective
+from .curvature import hessian_at
 from .gap import assess, drop_unresolved, exact_fit_floor
-from .hessian import FactoredHessian, Hessian, Step, hessian_at
+from .hessian import FactoredHessian, Hessian, Step
 from .joint import joint_hessian
 from .lasso import lasso_step, needs_null_check
 from .loop import Iterate

@@ -1,0 +1,74 @@
+"""From an objective and a point to the Hessian there, in one of its forms."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.matrix import Array
+from .._data.moments import column_moments, correlate
+from .._data.root import with_root
+from .._data.source import Block, Source
+from .._objective.losses import Loss
+from .._objective.objective import Objective
+from .hessian import DenseHessian, FactoredHessian, Hessian
+from .sparse_hessian import SparseHessian
+
+_LIGHT = 1e-6  # of the mean weight; a line search would not notice such a row being overshot
+
+
+def constant_hessian(objective: Objective, factored: bool) -> Hessian:
+    """The Hessian of a quadratic loss, which all the targets share."""
+    data = objective.data.with_root() if factored else objective.data
+    key = (factored, objective.penalty.l2.tobytes())
+    if data.cache.get("hessian key") != key:
+        (rows, scaling), moments = objective.shifted, data.moments
+        mean = moments.mean[: rows.n_features] - (objective.scaling.center - scaling.center)
+        mass = objective.loss.typical_curvature(1.0)
+        hessian = _hessian(objective, rows, moments._replace(mean=mean), mass, factored, None)
+        if isinstance(hessian, FactoredHessian):
+            hessian = replace(hessian, shared=data.cache.setdefault("kernel", {}))
+        data.cache.update({"hessian key": key, "hessian": hessian})
+    return data.cache["hessian"]
+
+
+def hessian_at(
+    objective: Objective, loss: Loss, theta: Array, damping: float, form: type[Hessian]
+) -> Hessian:
+    """The Hessian of `loss`, which is the objective's or a smoothed stand-in for it."""
+    if loss.quadratic:
+        return constant_hessian(objective, form is not Hessian)
+    whole = objective.data.moments
+    light = _LIGHT * whole.total / whole.n_rows
+
+    def curvature(block: Block, eta: Array) -> Array:
+        values = loss.curvature(block.y, eta, damping)
+        if block.weight is not None and block.weight.min() < light:
+            secant = loss.secant(block.y, eta, loss.derivative(block.y, eta))
+            values = np.maximum(values, secant * (block.weight < light))
+        return block.weigh(values)
+
+    rows, correlation = objective.shifted[0].reweigh(objective.at(theta, curvature)), None
+    factored = form is FactoredHessian and objective.penalty.smooth
+    if form is Hessian or factored:
+        moments = with_root(rows) if factored else column_moments(rows)
+    else:
+        moments, correlation = correlate(rows)
+    return _hessian(objective, rows, moments, moments.total / whole.total, factored, correlation)
+
+
+def _hessian(
+    objective: Objective, rows: Source, moments: Any, mass: float, factored: bool, correlation: Any
+) -> Hessian:
+    """From the moments of the objective's `shifted` rows, weighted by curvature."""
+    scaling, d = objective.shifted[1], rows.n_features
+    inverse, center = scaling.inverse_scale, moments.mean[:d] * scaling.intercept
+    mean, std = (moments.mean[:d] - scaling.center) * inverse, moments.std[:d] * inverse
+    magnitude = np.hypot(objective.scaling.center * inverse + mean, std)
+    columns = (mean, std, objective.penalty.l2[:-1], magnitude, np.full(d, rows.precision))
+    parts = (rows, moments.total, moments.n_rows, scaling._replace(center=center), mass, *columns)
+    if factored:
+        return FactoredHessian(*parts, moments.root[:, :d])
+    if correlation is not None:
+        return DenseHessian(*parts, correlation)
+    return SparseHessian.of(Hessian(*parts)) if rows.groups else Hessian(*parts)
