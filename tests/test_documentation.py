@@ -20,7 +20,7 @@ PAGES = [
 ]
 SHOWS = {
     "claims": r"counts: 0\.99(.|\n)*<25: 2",
-    "good_wine": r"GDClassifier +accuracy 0\.73",
+    "good_wine": r"GDClassifier +accuracy 0\.72",
     "classroom": "quality = 0.5410 x alcohol",
     "early_stopping": r"loss 0\.143 at epoch 27\n.*0\.178 at epoch 150",
     "large_data": r"stream: cost (\S+)\nDask:   cost \1",

@@ -108,7 +108,8 @@ def _with_stronger_steps(
     accuracy: float,
 ) -> Iterator[tuple[Iterate, float]]:
     """Diagonal steps keep to the least norm, but if they are too slow, go on with better ones."""
-    at_once = hessian.l2.all() and hessian.is_nearly_factored  # the minimum is unique, and near
+    # With a penalty on every column, there is only one minimum to keep to.
+    at_once = hessian.l2[hessian.scale > 0].all() and hessian.is_nearly_factored
     for now, bound in islice(iterates, 1 if at_once else _DIAGONAL_STEPS):
         yield now, bound
     precondition = hessian.strongest(2 * hessian.mass * now.cost)
