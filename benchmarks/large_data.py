@@ -13,7 +13,6 @@ import datasets
 import numpy as np
 import psutil
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import Limit, Race
 from in_memory import fit, scaled_sgd, shape
@@ -79,13 +78,12 @@ def parquet(inputs):
 
 
 def parquet_of_levels(inputs):
-    """The flights, many times over, as text and integers."""
+    """The flights, many times over, with their categories as text."""
     from dask.dataframe import read_parquet
 
     frame, y = flights_frame(THOUSANDS, "str")
-    table = pa.table(frame.astype({"flight": "str"}).assign(y=y))
-    table = table.set_column(3, "flight", pc.binary_join_element_wise("#", table["flight"], ""))
-    frame, copies = table.drop_columns("y").to_pandas(), int(COPIES * inputs.scale)
+    frame["flight"] = "flight " + frame["flight"].astype(str)
+    table, copies = pa.table(frame.assign(y=y)), int(COPIES * inputs.scale)
     cost = cost_of_frame(frame, y, 0)
     least = cost(GDRegressor(tol=1e-12).fit(frame, y))
     with tempfile.TemporaryDirectory() as folder:

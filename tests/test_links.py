@@ -489,3 +489,59 @@ def test_the_plots_draw_the_models_own_path_and_means(kind):
     assert any(each.shape == path.shape and np.allclose(each, path) for each in drawn)
     assert any(each.shape == (1, 2) and np.allclose(each, path[-1], atol=0.01) for each in drawn)
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("log_loss", {"l2": 1e-3}),
+        ("log_loss", {"l2": 0}),
+        ("log_loss", {"l1": 1e-3}),
+        ("multinomial", {"l2": 1e-3}),
+        ("hinge", {"l2": 1e-3}),
+        ("squared_hinge", {"l2": 1e-3}),
+        ("poisson", {}),
+        ("tweedie", {}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("placeholder", [1e6, 1e8, 1e10])
+def test_a_placeholder_on_its_own_side_does_not_stop_the_descent(kind, options, placeholder):
+    X, y = problem(kind)
+    without = model_of(kind, **options).fit(X, y)
+    slopes, row = np.atleast_2d(without.coef_)[:, 0], X[:1].copy()
+    row[0, 0] = placeholder * (-np.sign(slopes[0]) if kind in POWERS else 1)
+    X, y = np.r_[X, row], np.append(y, 0 if kind in POWERS else without.predict(row))
+    model = model_of(kind, **options).fit(X, y)
+    assert model.converged_
+    assert cost(kind, model, X, y) <= cost(kind, without, X, y) * (
+        1 + (1e-4 if kind == "hinge" else 1e-5)
+    )
+
+
+def test_a_huge_value_brings_no_penalty_on_its_column(wine):
+    X, good = wine[0][:, [1, 10]].copy(), wine[1] > 5
+    expected = GDClassifier().fit(X, good).coef_
+    X[good.argmax(), 1] = 9999
+    assert_allclose(GDClassifier().fit(X, good).coef_, expected, rtol=0.1)
+
+
+@pytest.mark.parametrize("kind", ["log_loss", "multinomial"])
+def test_rare_words_leave_no_minimum_and_that_is_soon_said(kind):
+    X = sparse.random_array((3000, 1500), density=0.002, rng=0, format="csr")
+    with pytest.warns(ConvergenceWarning, match="no minimum"):
+        assert GDClassifier(l2=0).fit(X, problem(kind, 3000)[1]).n_iter_ <= 5
+
+
+def test_one_free_column_can_leave_no_minimum():
+    X, y = problem("log_loss")
+    X[:, -1] = (y == "bee") & (np.arange(400) < 40)
+    with pytest.warns(ConvergenceWarning, match="no minimum"):
+        GDClassifier(l2=[0.01, 0.01, 0.01, 0]).fit(X, y)
+
+
+def test_a_path_is_not_drawn_over_another_cost():
+    X, y = problem("poisson", d=1)
+    model = model_of("poisson", alpha=0.3, store_path=True).fit(X, y, offset=np.cos(np.arange(400)))
+    with pytest.raises(ValueError, match="offset cannot be drawn"):
+        plot.descent_path(model, X, y)

@@ -32,6 +32,7 @@ from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
 from .curvature import constant_hessian
 from .least_squares import conjugate_steps, direct_steps
+from .outliers import DOMINATED, typical_sizes
 from .select import root_for_penalty
 from .settings import Settings
 
@@ -45,6 +46,7 @@ _FREE_BY_EVIDENCE, _FREE_BY_VALIDATION, _CLEARLY_BETTER = 1e-6, 1e-12, 0.05
 _DOMINANT = 1e3  # times the median variance: such a column would start the search on a plateau
 _CG_STEPS, _ACCURACY = 30, 1e-3  # of a fit that has only to be scored
 _FIRST_CLIP, _CLIP, _MOST_CLIPS = 8.0, 2.0, 10  # in median deviations of y; in noise deviations
+_SPREAD = 0.1  # of ordinary values, beside their size: a low guess, since it only has to be above 0
 _CLASSES = 3  # the commonest, which choose for all
 _LEAST_FOR_CLASSES = 0.01  # over the number of rows
 _SETTLED = 0.9  # the ratio of two noise levels, from which more clipping changes little
@@ -147,7 +149,14 @@ def _for_classes(
     """Never 0, so that classes that can be separated have a minimum."""
     moments, loss = data.moments, settings.loss
     if is_tall(data):
-        return 1 / moments.n_rows
+        # A few huge values must not bring a penalty on the ordinary ones.
+        typical, ratios = typical_sizes(data)
+        if not settings.unitless[1] or ratios.max() <= DOMINATED:
+            return 1 / moments.n_rows
+        return (
+            np.where(ratios > DOMINATED, np.minimum(_SPREAD * typical / scales, 1) ** 2, 1)
+            / moments.n_rows
+        )
     shares = moments.mean[data.rows.n_features :]
     strengths = []
     for each in np.argsort(-shares, kind="stable")[:_CLASSES] if loss.joint else [target]:

@@ -22,12 +22,13 @@ from .hessian import FactoredHessian, Hessian, Step
 from .joint import joint_hessian
 from .lasso import lasso_step, needs_null_check
 from .loop import Iterate
-from .separation import may_lack_minimum, recedes, separates
+from .separation import has_pure_column, may_lack_minimum, recedes, separates
 
 LEAST_DAMPING = 1e-10  # keeps the Hessian's weights within what its factors resolve
 _PATIENCE = 30  # steps without progress, after which rounding is taken to have won
 _PROGRESS = 1e-13  # a relative fall of J that is more than rounding
 _CHEAP_STEPS = 10  # after which a slow descent gets the dearer, more accurate Hessian
+_STEPS_IF_SEPARABLE = 5  # after which the predictions hardly change any more
 _OUTLIER = 10.0  # a residual, in robust scales of y
 _FLAT = 0.1  # a slope this small, relative to the first, ends a line search
 _GOOD_ENOUGH = 0.3  # likewise for the whole Newton step, which spares the search
@@ -111,9 +112,13 @@ def newton_steps(
         if done and not loss.joint and needs_null_check(objective.penalty.l1, hessian):
             now = now._replace(null=hessian.null_direction())
         if unbounded:
-            verdict = separates(objective, theta, point.cost) or (
-                done and recedes(objective, step.direction)
+            # Products with the rows could take for ever to follow many receding columns.
+            is_due = done or (state.form is Hessian and state.steps == _STEPS_IF_SEPARABLE)
+            verdict: bool | None = separates(objective, theta, point.cost) or (
+                is_due and has_pure_column(objective)
             )
+            if done and not verdict:
+                verdict = recedes(objective, step.direction)
             if verdict:
                 yield now._replace(separable=True)
                 return None

@@ -25,6 +25,7 @@ from .hessian import DenseHessian
 from .linalg import Inverse, two_loop
 from .loop import Iterate
 from .newton import LEAST_DAMPING, Limits, State, evaluate, hessian_of
+from .outliers import has_huge_rows
 from .smoothing import smoothed_newton_steps
 
 _SAMPLE_STEPS = 12  # a sample that needs more has no minimum, or is too unlike the rest
@@ -46,6 +47,8 @@ def _steps(
     """Returns the last theta, unless that is the minimum."""
     loss, cost = objective.loss, objective.value(theta)
     yield assess(objective, theta, cost, cost)
+    if has_huge_rows(objective):
+        return theta
     rows = objective.data.rows.sample(size).copied()
     total = rows.reduce(lambda block: block.weigh(np.ones(len(block.y))).sum())
     moments = objective.data.moments

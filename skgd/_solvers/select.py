@@ -70,13 +70,15 @@ def newton_limits(rows: Source, settings: Settings, has_root: bool = False) -> L
     columns = _SPARSE_WORKING_SET if rows.sparse else _DENSE_WORKING_SET
     if settings.loss.joint:
         size = _n_parameters(rows, settings)
-        matrix = DenseHessian if size * size <= _MATRIX_VALUES else None
+        matrix = DenseHessian if size <= _WIDE else None
         return Limits(DenseHessian if size <= _JOINT_MATRIX else Hessian, matrix, columns)
     few_rows = rows.n_rows is not None and rows.n_rows < rows.n_features / 4
     explicit = FactoredHessian if few_rows else DenseHessian  # a wide root is the smaller matrix
     first = explicit if has_root or _matrix_pays(rows, settings) else Hessian
-    # With very many levels, preconditioned products are as sure as a matrix, and far cheaper.
-    fits = _matrix_fits(rows) and not (rows.groups and rows.n_features > _SPARSE_ROOT_COLUMNS)
+    # On many sparse columns, a matrix pays only for a residual's corner, and not even then on
+    # levels.
+    is_many = rows.sparse and rows.n_features > _SPARSE_ROOT_COLUMNS
+    fits = _matrix_fits(rows) and not (is_many and (rows.groups or not settings.loss.of_residual))
     return Limits(first, explicit if fits else None, columns)
 
 

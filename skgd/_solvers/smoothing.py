@@ -7,6 +7,7 @@ over. A loss that needs no smoothing has one stage.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from math import inf
 
 import numpy as np
@@ -17,9 +18,11 @@ from .gap import assess, exact_fit_floor
 from .hessian import FactoredHessian
 from .loop import Iterate
 from .newton import Limits, State, newton_steps
+from .outliers import without_huge_rows
 
 _SHARPENING = 4  # per stage: more leaves the next stage's start too far from its minimum
 _BARRIER_AFTER = 25  # steps, which suffice for most tall tables
+_RELAXED_STEPS = 60  # enough for a loss with a corner
 _ROUNDING = 1e-14  # a relative rise of J that does not count as one
 
 
@@ -28,13 +31,29 @@ def smoothed_newton_steps(
 ) -> Iterator[Iterate]:
     """Descend until the gap is under `accuracy`, leaving out the steps on which J rose."""
     best = None
-    for count, now in enumerate(_stages(objective, theta, accuracy, limits, width)):
+    for count, now in enumerate(_checked_stages(objective, theta, accuracy, limits, width)):
         if best is None or now.cost <= best.cost * (1 + _ROUNDING):
             yield (best := now)
         elif now.gap <= accuracy:
             yield now._replace(theta=best.theta, cost=best.cost)
         if count and now.gap <= accuracy:
             return
+
+
+def _checked_stages(
+    objective: Objective, theta: Array, accuracy: float, limits: Limits, width: float
+) -> Iterator[Iterate]:
+    """Before a point passes for the last, try the minimum without any huge rows."""
+    for now in _stages(objective, theta, accuracy, limits, width):
+        for relaxed in without_huge_rows(objective) if now.gap <= accuracy or now.separable else ():
+            for end in islice(_stages(relaxed, now.theta, accuracy, limits, width), _RELAXED_STEPS):
+                if end.gap <= accuracy:
+                    break
+            if objective.value(end.theta) < now.cost * (1 - accuracy):
+                yield assess(objective, now.theta, now.cost, now.cost)
+                yield from _checked_stages(objective, end.theta, accuracy, limits, width)
+                return
+        yield now
 
 
 def _stages(

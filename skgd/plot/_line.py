@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.base import is_classifier
 
 from .._data.inputs import read_table
-from .._data.matrix import Array
+from .._data.matrix import Array, Matrix
 from .._data.schema import is_frame
 from ._descents import Descent, as_seen_by, last_step, read_descents
 from ._style import axes_or_new, color, legend_below
@@ -29,6 +29,8 @@ def fitted_line(
     """Plot the data and each model's predictions, for one feature.
 
     A single model that has a stored path also gets some of its earlier lines, from the start on.
+
+    A line is drawn at an offset of 0, so divide counts by their exposure.
 
     Parameters
     ----------
@@ -75,6 +77,11 @@ class Scatter:
         rows = table.sample(MOST_ROWS).block()
         self.x, self.y = rows.X.as_float().toarray()[:, 0], rows.y[:, 0]
         self.names = column_names(table)[0], _target_name(y)
+        if is_classifier(first_model):
+            self.names = (
+                self.names[0],
+                f"{self.names[1]}: 1 is {np.unique(np.asarray(y)).tolist()[1]!r}",
+            )
         self.first_model = first_model
         self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
         self.grid_as_X: Any = self.grid[:, None]
@@ -87,15 +94,24 @@ class Scatter:
         """The fitted model's predictions on the grid, or the last before a blow-up."""
         if descent.diverged:
             return self.lines(descent, [-1])[0]
-        if is_classifier(descent.model):
-            return _heights(descent.model, descent.model.decision_function(self.grid_as_X))
-        return descent.model.predict(self.grid_as_X).ravel()
+        model = last_step(descent.model)
+        return self._lines(descent.model, np.append(model.coef_, model.intercept_)[None])[0]
 
     def lines(self, descent: Descent, positions: Any) -> Array:
         """A row of predictions on the grid for each of some points of the path."""
         model = self.first_model if descent.model is None else descent.model
-        features = read_table(as_seen_by(model, self.grid_as_X), self.grid, None)[0].X
-        params = points_on(descent, features.shape[1])[positions]
+        return self._lines(model, points_on(descent, self._features(model).shape[1])[positions])
+
+    def _features(self, model: Any) -> Matrix:
+        return read_table(as_seen_by(model, self.grid_as_X), self.grid, None)[0].X
+
+    def _lines(self, model: Any, params: Array) -> Array:
+        features = self._features(model)
+        if params.shape[1] != features.shape[1] + 1:
+            raise ValueError(
+                f"X has {features.shape[1]} feature(s), but a model has {params.shape[1] - 1} "
+                "coefficients."
+            )
         with np.errstate(all="ignore"):  # a path that diverged may have overflowed
             return _heights(model, features @ params[:, :-1].T + params[:, -1]).T
 

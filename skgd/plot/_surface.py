@@ -1,10 +1,12 @@
 """The cost as a function of one or two parameters, and the paths in the same coordinates."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
 
 from .._data.inputs import read_table
 from .._data.matrix import Array
@@ -19,6 +21,7 @@ from ._descents import Descent, as_seen_by, last_step
 
 MOST_ROWS = 10_000  # that a picture is drawn from
 _AT_ONCE = 100  # points whose costs are found together, so that their residuals stay in the cache
+_SAME_COST = 1e-4  # of J at the start: more than single precision could explain
 _OBJECTIVE = [
     "loss",
     "quantile",
@@ -43,7 +46,7 @@ class Surface(NamedTuple):
     names : list of str
         Of the parameters.
     minimum : array or None
-        None for a function, whose minimum is not known.
+        None for a function, whose minimum is not known, and for a J that has none.
     true_angles : bool
         Whether steps are taken in these coordinates, so that a gradient is normal to the contours.
     """
@@ -107,7 +110,8 @@ def model_surface(
         )
     paths = [points_on(descent, d) for descent in descents]
 
-    lowest = _minimum_of(first).fit(seen, y, sample_weight)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        lowest = _minimum_of(first).fit(seen, y, sample_weight)
     is_standardized = first.standardize or str(vars(first).get("alpha_")) == "auto"
     if "epsilon_" in vars(lowest):
         lowest.set_params(epsilon=np.ravel(lowest.epsilon_)[0])
@@ -117,6 +121,7 @@ def model_surface(
         names = [f"{name}, standardised" for name in names]
     else:
         scaling = Scaling.identity(d, first.fit_intercept)
+    _require_same_cost(first, lowest, table)
     size = min(d + first.fit_intercept, 2)
 
     def costs(points: Array) -> Array:
@@ -129,7 +134,7 @@ def model_surface(
         paths = [scaling.from_user(path)[:, :size] for path in paths]
     minimum = scaling.from_user(np.append(lowest.coef_, lowest.intercept_))[:size]
     true_angles = coordinates == "steps" or not is_standardized
-    return Surface(costs, paths, names[:size], minimum, true_angles)
+    return Surface(costs, paths, names[:size], minimum if lowest.converged_ else None, true_angles)
 
 
 def models_of(descents: list[Descent]) -> list[Any]:
@@ -185,6 +190,29 @@ def _minimum_of(model: Any) -> Any:
     if is_classifier(model):
         return GDClassifier(**given)
     return GDRegressor(epsilon=np.ravel(model.epsilon_)[0] if is_fitted else model.epsilon, **given)
+
+
+def _require_same_cost(model: Any, lowest: Any, table: Table) -> None:
+    """Refuse to draw a model's path over another J than the one that it went down."""
+    state = vars(model).get("_online_state")
+    if (
+        not state
+        or state["calls"]
+        or model.early_stopping
+        or state["moments"]["n_rows"] != table.n_rows
+    ):
+        return  # it saw other rows, and these can only stand in for them
+    _, y, _ = rows = table.block()
+    eta = rows.X @ np.ravel(model.coef_)[:, None] + model.intercept_
+    cost = rows.total(lowest._loss()[0].value(y[:, :1], eta))[0] / rows.total(np.ones(len(y)))
+    cost += Penalty.of(model.l1_, model.l2_, False).value(np.ravel(model.coef_))
+    if abs(cost - model.loss_curve_[-1]) > _SAME_COST * model.loss_curve_[0]:
+        raise ValueError(
+            f"On these rows the model's cost is {cost:.4g}, but its fit ended at "
+            f"{model.loss_curve_[-1]:.4g}. Give the X, y and sample_weight of the fit; a fit "
+            "with an "
+            "offset cannot be drawn."
+        )
 
 
 def _same(A: Any, B: Any) -> bool:

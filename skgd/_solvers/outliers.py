@@ -1,0 +1,66 @@
+"""Columns that a few huge values dominate, such as placeholders.
+
+Under a loss with a link, such a row costs nothing once it is far enough on its own side. On the way
+there it holds nearly all of its column's curvature, so Newton steps look finished long before they
+are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._data.matrix import Array, reciprocal
+from .._data.source import Block
+from .._objective.objective import Data, Objective
+
+DOMINATED = 20  # a root mean square over the typical size; it is about 2 for normal values
+_MISLEADING = 100  # the same, from which Newton steps need a check; and a huge value over that size
+_PROBE = 64  # rows of each block, which tell whether to look at the rest
+_NO_WEIGHT = 1e-100  # for 0, which would leave a block of such rows without a mean
+
+
+def typical_sizes(data: Data) -> tuple[Array, Array]:
+    """Each column's geometric mean size, 0 aside, and its root mean square over that."""
+
+    def of_block(count: int | None, block: Block) -> tuple[Array, Array]:
+        X = block.X[slice(0, min(count or len(block.y), len(block.y)))]
+        ones, logs = np.ones(X.shape[0]), X.map(lambda x: np.log(abs(x) + (x == 0)))
+        return logs.rmatvec(ones), X.map(lambda x: abs(np.sign(x))).rmatvec(ones)
+
+    if "typical sizes" not in data.cache:
+        size = np.hypot(data.moments.mean, data.moments.std)[: data.rows.n_features]
+        for count in (_PROBE, None):
+            logs, counts = data.rows.reduce(partial(of_block, count))
+            typical = np.exp(logs * reciprocal(counts))
+            ratios = size * (counts > 0) / typical
+            if ratios.max() < DOMINATED / 2:
+                break
+        data.cache["typical sizes"] = typical, ratios
+    return data.cache["typical sizes"]
+
+
+def has_huge_rows(objective: Objective) -> bool:
+    """Whether some rows could mislead Newton steps on this loss."""
+    return not objective.loss.of_residual and typical_sizes(objective.data)[1].max() > _MISLEADING
+
+
+def without_huge_rows(objective: Objective) -> Iterator[Objective]:
+    """J without the rows that dominate a column: for each such column, and then for all."""
+    if not has_huge_rows(objective):
+        return
+    (typical, ratios), (rows, moments) = (
+        typical_sizes(objective.data),
+        (objective.data.rows, objective.data.moments),
+    )
+    dominated = np.flatnonzero(ratios > _MISLEADING)
+
+    def lighten(columns: Array, block: Block) -> Block:
+        is_huge = (abs(block.X.columns(columns).toarray()) > _MISLEADING * typical[columns]).any(
+            axis=1
+        )
+        return block._replace(weight=block.weigh(np.where(is_huge, _NO_WEIGHT, 1.0)))
+
+    for columns in [*dominated[:, None], dominated][len(dominated) == 1 :]:
+        yield replace(objective, data=Data(rows.map(partial(lighten, columns)), moments))
