@@ -74,7 +74,7 @@ def test_a_call_after_fit_builds_on_it(wine, solver):
     feed(model, X[:20], y[:20], 1)
     assert (model.coef_ != before).all()
     assert excess(model, X, y) < 0.01
-    assert (model.n_iter_, len(model.loss_curve_)) == (1, 2)
+    assert (model.n_iter_, len(model.loss_curve_)) == (1, 1)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -193,11 +193,15 @@ def test_a_wild_rate_raises(wine):
         feed(GDRegressor(alpha=3), *wine, 100)
 
 
-def test_huber_asks_for_epsilon_when_it_cannot_tell():
-    with pytest.raises(ValueError, match="Give it a number"):
-        GDRegressor(loss="huber").partial_fit([[1, 2]], [3])
+@pytest.mark.parametrize("options", [{}, {"solver": "stochastic", "alpha": 0.01}], ids=str)
+def test_huber_starts_from_a_single_row(options):
+    X, y = regression(1000, 3)
+    assert feed(GDRegressor(loss="huber", **options), X, y, 1).score(X, y) > 0.8
+
+
+def test_huber_finds_epsilon_after_another_loss():
     model = GDRegressor(loss="epsilon_insensitive", epsilon=50).fit(*regression())
-    model.set_params(loss="huber", epsilon="auto").partial_fit(*regression())
+    model.set_params(loss="huber", epsilon="auto").partial_fit(*regression(5000))
     assert model.epsilon_ == pytest.approx(1.35 * 0.5, rel=0.2)
 
 

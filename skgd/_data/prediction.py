@@ -1,6 +1,7 @@
 """X @ coef + intercept, wherever X lives."""
 
 from collections.abc import Callable
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .encoding import Encoding, as_columns
 from .inputs import check_columns, is_dask, is_dataset, read_dataset, read_offset, read_rows
 from .matrix import Array, Matrix
 from .moments import column_moments, require_finite
+from .plain import FLOAT
 from .reading import Reading
 from .schema import Features, is_frame, is_single, read_features
 from .source import Block, Source
@@ -16,6 +18,8 @@ from .table import SMALL, Table
 from .targets import Labels, Numbers
 
 type Finish = Callable[[Array], Array] | None  # from linear predictors to what is asked for
+
+_FEW_ROWS = 64
 
 
 class Predictor(NamedTuple):
@@ -29,15 +33,19 @@ class Predictor(NamedTuple):
         return self.encoding.read(X) if self.encoding else read_features(X)
 
     def __call__(self, features: Features, finish: Finish, offset: Any) -> Array:
-        eta = _predict_locally(features, self.coef, self.intercept)
-        if offset is not None:
-            eta.T[...] += read_offset(offset, len(eta))
-        return finish(eta) if finish else eta
+        return _finished(_predict_locally(features, self.coef, self.intercept), finish, offset)
 
 
 def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> Any:
     """A fitted linear model's predictions, which are lazy if X is a Dask collection."""
+    if (eta := model._linear_predictor(X)) is not None:
+        return _finished(eta, finish, offset)
     predictor = model._predictor()
+    if _is_few_plain_rows(model, X, predictor):
+        eta = X.dot(predictor.coef)
+        eta += predictor.intercept
+        if isfinite(sum(eta.tolist())):
+            return _finished(eta, finish, offset)
     if type(X) is not np.ndarray:
         if is_dask(X):
             check_columns(model, X, reset=False)
@@ -50,6 +58,20 @@ def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> An
     features = read_features(X)
     check_columns(model, features.values, reset=False)
     return predictor(features, finish, offset)
+
+
+def _is_few_plain_rows(model: Any, X: Any, predictor: Predictor) -> bool:
+    """Whether X needs no check, and the checks would cost more than the product."""
+    if type(X) is not np.ndarray or X.dtype is not FLOAT or predictor.encoding:
+        return False
+    fits = X.ndim == 2 and X.shape[1:] == np.shape(predictor.coef) and 0 < len(X) <= _FEW_ROWS
+    return fits and "feature_names_in_" not in vars(model)
+
+
+def _finished(eta: Array, finish: Finish, offset: Any) -> Array:
+    if offset is not None:
+        eta.T[...] += read_offset(offset, len(eta))
+    return finish(eta) if finish else eta
 
 
 def r_squared(model: Any, X: Any, y: Any, weight: Any, mean: Finish, offset: Any) -> float:
@@ -107,9 +129,7 @@ def _predict_batches(
     eta = np.concatenate(
         [predictor(predictor.features(X), None, own) for X, own in rows.features()]
     )
-    if offset is not None and name is None:
-        eta.T[...] += read_offset(offset, len(eta))
-    return finish(eta) if finish else eta
+    return _finished(eta, finish, None if name else offset)
 
 
 def _names(model: Any) -> list[str]:

@@ -1,0 +1,45 @@
+"""Rows as compiled loops take them, read in about a microsecond if they need no conversion."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+
+from .matrix import Array
+
+FLOAT = np.dtype(np.float64)
+_NO_INDICES, _NO_INDPTR = np.empty(0, np.int32), np.empty(0, np.int64)
+
+
+class Rows(NamedTuple):
+    """The arrays of a CSR matrix. Dense rows have only `data`, with one row after another."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    n_rows: int
+    is_double: bool = True  # whether the values came as precise as they are now
+
+    def row(self, i: int) -> Rows:
+        if not len(self.indptr):
+            return self._replace(data=self.data.reshape(self.n_rows, -1)[i], n_rows=1)
+        return self._replace(indptr=self.indptr[i : i + 2], n_rows=1)
+
+
+def plain_rows(X: Any, width: int) -> Rows | None:
+    """The rows of an array or a CSR matrix of so many columns of real numbers; otherwise None."""
+    kind = type(X)
+    if kind is not np.ndarray and kind is not csr_array and kind is not csr_matrix:
+        return None
+    shape, data = X.shape, X if kind is np.ndarray else X.data
+    if len(shape) != 2 or shape[1] != width or not shape[0]:
+        return None
+    is_double = data.dtype is FLOAT or data.dtype.kind != "f" or data.itemsize >= FLOAT.itemsize
+    if data.dtype is not FLOAT:
+        if data.dtype.kind not in "fiub":
+            return None
+        data = data.astype(FLOAT, order="C")
+    if kind is np.ndarray:
+        return tuple.__new__(Rows, (data.ravel(), _NO_INDICES, _NO_INDPTR, shape[0], is_double))
+    indices, indptr = np.ascontiguousarray(X.indices, np.int32), X.indptr.astype(np.int64)
+    return Rows(data.ravel(), indices, indptr, shape[0], is_double)
