@@ -120,15 +120,16 @@ def drifting_and_sorted(inputs):
     y = (Z * rng.normal(0, 0.02, Z.shape).cumsum(axis=0)).sum(axis=1) + rng.normal(0, 0.3, len(Z))
     X = Z * [1, 10, 100, 1e3, 1e4] + 500
     theirs = np.mean((river_progressive(river_model(), as_dicts(X, y)) - y) ** 2)
-    for options in ({"half_life": 50}, {"solver": "stochastic", "half_life": 50}, {"solver": "stochastic"}):
+    for options in ({"solver": s, "half_life": h} for s in ("auto", "stochastic") for h in (20, 50)):
         ours = np.mean((progressive(GDRegressor(**options), pieces_of(X, y, 1)) - y) ** 2)
         yield at_most(f"drift, {options}, progressive MSE; river's", ours, theirs)
 
     X, y = wine()
     for key, order in (("y", y.argsort(kind="stable")), ("alcohol", X[:, 10].argsort(kind="stable"))):
         theirs = fed_scaled_sgd(pieces_of(X[order], y[order], 100)).score(X, y)
-        for kind, rows in (("dense", X), ("sparse", sparse.csr_array(X))):
-            ours = fed(GDRegressor(random_state=0), pieces_of(rows[order], y[order], 100))
+        sparse_X = sparse.csr_array(X)
+        for kind, rows, solver in (("dense", X, "auto"), ("sparse", sparse_X, "auto"), ("stochastic,", X, "stochastic")):
+            ours = fed(GDRegressor(solver, random_state=0), pieces_of(rows[order], y[order], 100))
             job = f"{kind} wine sorted by {key}, 1 - R2; scaler + SGDRegressor's"
             yield at_most(job, 1 - ours.score(X, y), 1 - theirs)
 

@@ -173,8 +173,9 @@ def test_unused_hashed_columns_change_nothing(options, start):
             model.set_params(**options).partial_fit(X[rows], y[rows])
         return model
 
-    narrow, wide = learned(X), learned(hashed)
-    assert_allclose(wide.coef_[:, places], narrow.coef_, rtol=1e-6)
+    # Some empty columns keep the narrow stream out of the exact mode.
+    narrow, wide = learned(np.pad(X, [(0, 0), (0, 100)])), learned(hashed)
+    assert_allclose(wide.coef_[:, places], narrow.coef_[:, :12], rtol=1e-6)
     assert_allclose(wide.intercept_, narrow.intercept_, rtol=1e-6)
     assert np.count_nonzero(wide.coef_) == np.count_nonzero(narrow.coef_) > 0
     if wide.store_path:
@@ -200,8 +201,9 @@ def test_huber_starts_from_a_single_row(options):
 
 
 def test_huber_finds_epsilon_after_another_loss():
-    model = GDRegressor(loss="epsilon_insensitive", epsilon=50).fit(*regression())
-    model.set_params(loss="huber", epsilon="auto").partial_fit(*regression(5000))
+    X, y = regression(5000)
+    model = GDRegressor(loss="epsilon_insensitive", epsilon=50).fit(X[:300], y[:300])
+    model.set_params(loss="huber", epsilon="auto").partial_fit(X, y)
     assert model.epsilon_ == pytest.approx(1.35 * 0.5, rel=0.2)
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, issparse
 
 from .matrix import Array
 
@@ -24,6 +24,11 @@ class Rows(NamedTuple):
         if not len(self.indptr):
             return self._replace(data=self.data.reshape(self.n_rows, -1)[i], n_rows=1)
         return self._replace(indptr=self.indptr[i : i + 2], n_rows=1)
+
+
+def is_other_sparse(X: Any) -> bool:
+    """Whether X is sparse, and has to be converted for `plain_rows`."""
+    return type(X) is not csr_matrix and type(X) is not csr_array and issparse(X)
 
 
 def plain_rows(X: Any, width: int) -> Rows | None:

@@ -1,7 +1,6 @@
 """X @ coef + intercept, wherever X lives."""
 
 from collections.abc import Callable
-from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from .encoding import Encoding, as_columns
 from .inputs import check_columns, is_dask, is_dataset, read_dataset, read_offset, read_rows
 from .matrix import Array, Matrix
 from .moments import column_moments, require_finite
-from .plain import FLOAT
 from .reading import Reading
 from .schema import Features, is_frame, is_single, read_features
 from .source import Block, Source
@@ -18,8 +16,6 @@ from .table import SMALL, Table
 from .targets import Labels, Numbers
 
 type Finish = Callable[[Array], Array] | None  # from linear predictors to what is asked for
-
-_FEW_ROWS = 64
 
 
 class Predictor(NamedTuple):
@@ -41,11 +37,6 @@ def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> An
     if (eta := model._linear_predictor(X)) is not None:
         return _finished(eta, finish, offset)
     predictor = model._predictor()
-    if _is_few_plain_rows(model, X, predictor):
-        eta = X.dot(predictor.coef)
-        eta += predictor.intercept
-        if isfinite(sum(eta.tolist())):
-            return _finished(eta, finish, offset)
     if type(X) is not np.ndarray:
         if is_dask(X):
             check_columns(model, X, reset=False)
@@ -58,14 +49,6 @@ def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> An
     features = read_features(X)
     check_columns(model, features.values, reset=False)
     return predictor(features, finish, offset)
-
-
-def _is_few_plain_rows(model: Any, X: Any, predictor: Predictor) -> bool:
-    """Whether X needs no check, and the checks would cost more than the product."""
-    if type(X) is not np.ndarray or X.dtype is not FLOAT or predictor.encoding:
-        return False
-    fits = X.ndim == 2 and X.shape[1:] == np.shape(predictor.coef) and 0 < len(X) <= _FEW_ROWS
-    return fits and "feature_names_in_" not in vars(model)
 
 
 def _finished(eta: Array, finish: Finish, offset: Any) -> Array:

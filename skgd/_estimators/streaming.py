@@ -6,6 +6,7 @@ that need no conversion go straight to a compiled loop, and only what it refuses
 
 from collections.abc import Mapping
 from functools import cached_property
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from .._data.encoding import Encoding, of_numbers
 from .._data.inputs import check_columns, read_offset, read_table, read_weights
 from .._data.matrix import Array
-from .._data.plain import FLOAT, Rows, plain_rows
+from .._data.plain import FLOAT, Rows, is_other_sparse, plain_rows
+from .._data.schema import read_features
 from .._data.table import Table
 from .._solvers import layout as at
 from .._solvers.adaptive import Learner
@@ -34,6 +36,7 @@ from .report import fitted_attributes, pass_attributes, warn_if_short
 from .stored import from_plain, to_plain
 
 _ON_DEMAND = ("coef_", "intercept_", "loss_curve_", "epsilon_")
+_FEW_ROWS = 64  # whose product costs less than the checks before it
 
 
 class Streaming(LinearModel):
@@ -227,8 +230,12 @@ class Streaming(LinearModel):
 
     def _linear_predictor(self, X: Any) -> Array | None:
         own = self.__dict__
-        if not self._learner or "coef_" in own or "intercept_" in own or own["_encoding"]:
+        if "coef_" in own:
+            is_plain = self._shortcut and "intercept_" in own
+            return _few_predictions(X, own["coef_"], own["intercept_"]) if is_plain else None
+        if not self._learner or "intercept_" in own or own["_encoding"]:
             return None
+        X = read_features(X).values if type(X) is not np.ndarray and is_other_sparse(X) else X
         if "feature_names_in_" in own or not (rows := plain_rows(X, own["n_features_in_"])):
             return None
         fields, flat = self._learner
@@ -265,3 +272,12 @@ class Streaming(LinearModel):
         params[:, :-1] = own.get("coef_", params[:, :-1])
         params[:, -1] = own.get("intercept_", params[:, -1])
         return learner.with_params(params)
+
+
+def _few_predictions(X: Any, coef: Array, intercept: float) -> Array | None:
+    """X w + b, if X is a few rows that need no conversion and that gives finite numbers."""
+    if type(X) is not np.ndarray or X.dtype is not FLOAT or X.ndim != 2 or len(X) > _FEW_ROWS:
+        return None
+    if X.shape[1:] != coef.shape or not len(X) or not isfinite(np.vdot(X, X)):
+        return None
+    return X.dot(coef) + intercept

@@ -19,10 +19,12 @@ for _formula in (penalty.soft_threshold, penalty.shrink, penalty.prox):
     jitable(_formula)
 
 # How far the first step may move a prediction: in standard deviations of y, in typical residuals
-# of a robust loss, and in the units of each link. Each is mid-way in the range that did well on
-# the streams of the benchmark.
-_REACH_OF_Y, _REACH_OF_RESIDUAL = 0.7, 1.5
-_REACH_OF_LOG, _REACH_OF_LOGIT, _REACH_OF_MARGIN = 0.7, 2.0, 0.7
+# of a robust loss, and in the units of each link. They suit the streams of the benchmark, whose
+# scores change little for a factor of 2.
+_REACH_OF_Y, _REACH_OF_RESIDUAL = 0.5, 1.0
+_REACH_OF_LOG, _REACH_OF_LOGIT, _REACH_OF_MARGIN = 0.5, 1.0, 0.5
+_FADING_MARGIN = 3.0  # on the rate for a half-life, since correlated columns forget more slowly
+_LEAP = 4.0  # times all the squares so far: the most that a log link's exponential may add to them
 _CLIP = 3.0  # typical distances, beyond which an outlier counts no further
 _STD_PER_DISTANCE = 1.27  # for normal residuals, clipped so
 _WIDENING = 4.0  # times the norm of a column so far: a value of which its rows have told nothing
@@ -230,7 +232,7 @@ def _rate(squares: float, pace: float, floor: float, own_squares: float) -> floa
     """AdaGrad's rate for a column whose peak is 1; under a half-life, no less than it asks."""
     rate = pace / np.sqrt(squares + _TINY)
     if floor:
-        return max(rate, floor * own_squares / (max(squares, _LEAST_VARIANCE * own_squares)))
+        return max(rate, floor * own_squares / max(squares, _LEAST_VARIANCE * own_squares))
     return rate
 
 
@@ -257,12 +259,14 @@ def _penalise(
     for m in range(count):
         work[k, _STEP, m] = _rate(work[k, at.SQUARES, m], *rates) * damping
         work[k, _STEP, m] *= t - work[k, at.SEEN, m]
-    by_column = strengths.shape[1] > 1
-    for m in range(count):
-        if by_column:
+    coef, peak, rate = work[k, at.COEF], work[k, at.PEAK], work[k, _STEP]
+    if strengths.shape[1] > 1:
+        for m in range(count):
             l1, l2 = strengths[k, used[m], 0], strengths[k, used[m], 1]
-        coef, peak = work[k, at.COEF, m], work[k, at.PEAK, m]
-        work[k, at.COEF, m] = _penalised(coef, peak, work[k, _STEP, m], l1, l2, lowest)
+            coef[m] = _penalised(coef[m], peak[m], rate[m], l1, l2, lowest)
+    else:
+        for m in range(count):
+            coef[m] = _penalised(coef[m], peak[m], rate[m], l1, l2, lowest)
 
 
 @inlined
@@ -336,8 +340,8 @@ def _starts(y: float, offset: float, k: int, totals: Array, options: Array) -> b
     t, family = totals[0, at.ROWS], options[at.FAMILY]
     if not options[at.HAS_INTERCEPT]:
         return False
-    if family == at.TWEEDIE and not totals[k, at.UNIT] and not totals[k, at.FIRST]:
-        totals[k, at.FIRST] = y > 0  # until then, the next y is taken to be a 1
+    if family == at.TWEEDIE and not totals[k, at.UNIT] and totals[k, at.FIRST] < at.N_FIRST:
+        totals[k, at.FIRST] += y > 0  # until there is one, the next y is taken to be a 1
         totals[k, at.INTERCEPT] = np.log(totals[k, at.Y_MEAN] or 1 / (t + 1)) - offset
         return True
     if family != at.RESIDUAL or t > (at.N_FIRST if options[at.IS_ROBUST] else 1):
@@ -384,6 +388,8 @@ def _direction(
     """Update the peaks and the squares. Find the gradient step for a derivative of -1."""
     totals[k, at.UNIT] = unit = totals[k, at.UNIT] or abs(terms[k, _SLOPE])
     square = (weight * terms[k, _SLOPE] / unit) ** 2 if unit else 0.0
+    if options[at.FAMILY] == at.TWEEDIE:
+        square = min(square, _LEAP * totals[k, at.OWN_SQUARES] or square)
     totals[k, at.OWN_SQUARES] += square
     norm = options[at.HAS_INTERCEPT]
     for m in range(count):
@@ -401,7 +407,8 @@ def _direction(
         return
     totals[k, at.PACE] = _reach(totals, k, options) / unit / np.sqrt(totals[0, at.MEAN_NORM])
     if options[at.FADING]:  # at this rate, a row's mark fades about as fast as was asked
-        totals[k, at.FLOOR] = options[at.FADING] * totals[k, at.DISTANCE] / totals[k, at.SLOPE]
+        curvature = totals[k, at.SLOPE] / totals[k, at.DISTANCE]
+        totals[k, at.FLOOR] = _FADING_MARGIN * options[at.FADING] / curvature if curvature > 0 else 0
     rates = _rates_of(totals, k)
     reach = options[at.HAS_INTERCEPT] * _rate(rates[2], *rates)
     for m in range(count):

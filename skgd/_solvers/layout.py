@@ -32,7 +32,7 @@ COLUMN, CENTER, DENSITY, AGE = range(4)
     MEAN_WEIGHT,
     MEAN_NORM,  # of a row over its PEAKs, squared, with the intercept's 1
     N_CENTRED,
-    FIRST,  # from here on, the first values of y, until they have given a median
+    FIRST,  # from here on, the first values of y, until they have given a median; or their count
 ) = range(17)
 N_FIRST = 5  # of which two may be outliers
 N_TOTALS = FIRST + N_FIRST

@@ -30,6 +30,7 @@ from .settings import Settings
 
 _FEW_ROWS = 16  # up to which rotations beat a QR factorisation, and are worth importing Numba for
 _RIDGE_COLUMNS = 200  # up to which rotations also beat LAPACK at adding a penalty
+_NARROW_SPARSE = 100  # columns, up to which a root costs so little that sparse rows get one too
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -181,8 +182,7 @@ def _learn(
     alpha: float | None,
     columns: Columns | None = None,
 ) -> tuple[list[Result], OnlineState]:
-    past = state.moments
-    exact = keeps_root(table, settings, past and past.root is not None)
+    past, exact = state.moments, _is_exact(table, state, settings)
     state, recent, forgetting = _with_rows(state, table, settings, exact)
     whole, census = cast(Moments, state.moments), state.census
     if exact:
@@ -304,8 +304,13 @@ def _exact_update() -> Callable[..., float]:
 
 def is_adaptive(table: Table, state: OnlineState, settings: Settings) -> bool:
     """Whether these rows go to the adaptive learner."""
-    had_root = state.moments.root is not None if state.moments else False if state.calls else None
-    return not (settings.textbook or keeps_root(table, settings, had_root))
+    return not (settings.textbook or _is_exact(table, state, settings))
+
+
+def _is_exact(table: Table, state: OnlineState, settings: Settings) -> bool:
+    if state.moments or state.calls:
+        return keeps_root(table, settings, bool(state.moments and state.moments.root is not None))
+    return keeps_root(table, settings, table.n_features <= _NARROW_SPARSE or None)
 
 
 def ready_learner(

@@ -37,8 +37,10 @@ def row_loss(
         value = abs(slope) * (abs(eta - y) - b - abs(slope) * (0.5 / a))
         return value, slope, losses.clipped_secant(y, eta, slope, a)
     if family == at.TWEEDIE:
-        slope = links.tweedie_derivative(y, eta, a, 0.0, 1.0)
-        return _half_deviance(y, eta, a), slope, links.tweedie_secant(y, eta, slope, a, 0.0, 1.0)
+        shift = np.log(y) if y else eta  # from which the exponents are capped, in any units of y
+        slope = links.tweedie_derivative(y, eta - shift, a, shift, 1.0)
+        secant = links.tweedie_secant(y, eta - shift, slope, a, shift, 1.0)
+        return _half_deviance(y, eta - shift, a, shift), slope, secant
     if family == at.LOGISTIC:
         slope = links.logistic_derivative(y, eta, 0.0)
         value = np.log1p(np.exp(-abs(eta))) + max(eta, 0.0) - y * eta
@@ -51,11 +53,11 @@ def row_loss(
 
 
 @inlined
-def _half_deviance(y: float, eta: float, power: float) -> float:
-    rising, falling = links.tweedie_terms(y, eta, power, 0.0, 1.0)
+def _half_deviance(y: float, excess: float, power: float, shift: float) -> float:
+    rising, falling = links.tweedie_terms(y, excess, power, shift, 1.0)
     if power == 1:
-        return rising - y - y * (eta - np.log(y + (y == 0)))
+        return rising - y - y * excess
     if power == 2:
-        return eta - np.log(y) + falling - 1
+        return excess + falling - 1
     exact = y ** (2 - power)
     return (rising - exact) / (2 - power) + (falling - exact) / (power - 1)

@@ -1,0 +1,220 @@
+"""The automatic learner of streams, and the shortcuts for calls on a few rows."""
+
+import copy
+import pickle
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import LOSSES, cost, excess, least_squares, regression
+from scipy import sparse
+from sklearn.metrics import log_loss, mean_tweedie_deviance
+
+from skgd import GDClassifier, GDRegressor
+
+
+def learner(**options):
+    return GDRegressor("stochastic", shuffle=False, **options)
+
+
+def feed(model, X, y, size, **keywords):
+    for start in range(0, len(y), size):
+        model.partial_fit(X[start : start + size], y[start : start + size], **keywords)
+    return model
+
+
+def words(n=400, d=300):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((n, d), density=0.02, format="csr", rng=rng)
+    return X, X @ rng.standard_normal(d) + 0.1 * rng.standard_normal(n)
+
+
+def test_the_steps_are_those_of_the_documented_formula():
+    X, y = words()
+    X.data = (X.data + 1) / 2  # so that no column suddenly widens
+    w, peak, squares, norms = *np.zeros((3, X.shape[1])), []
+    for t, x in enumerate(X.toarray(), 1):
+        j, slope = np.flatnonzero(x), x @ w - y[t - 1]
+        peak, squares = np.maximum(peak, abs(x)), squares + (slope * x) ** 2
+        norms.append(np.sum((x[j] / peak[j]) ** 2))
+        reach = 0.5 * np.sqrt(np.mean(y[:t] ** 2))
+        rates = reach / (peak[j] * np.sqrt(squares[j] * np.mean(norms)))
+        w[j] -= slope * rates * x[j] / (1 + rates @ x[j] ** 2)
+    assert_allclose(learner(fit_intercept=False).partial_fit(X, y).coef_, w, rtol=1e-8)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e150, 1e150), (1e-200, 1), (1e200, 1), (1, 1e-150)])
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile", "gamma"])
+def test_units_change_nothing(loss, x_unit, y_unit, container):
+    X, y = regression(200, density=0.6)
+    y = np.exp(y / 9)
+    expected = learner(loss=loss).partial_fit(X, y).predict(X) * y_unit
+    if container is not np.asarray:
+        expected = learner(loss=loss).partial_fit(container(X), y).predict(X) * y_unit
+    X = container(X * x_unit)
+    assert_allclose(learner(loss=loss).partial_fit(X, y * y_unit).predict(X), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_step_passes_its_target(loss):
+    X, y = regression(200)
+    X[::17] *= 1000
+    model = learner(loss=loss).partial_fit(X[:9], y[:9])
+    for row, value in zip(X[9:, None], y[9:, None], strict=True):
+        before = abs(model.predict(row) - value)
+        assert abs(model.partial_fit(row, value).predict(row) - value) <= before * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 1e-3, "l2": 1e-2}, {"half_life": 99}], ids=str)
+def test_neither_the_split_nor_a_look_at_the_model_matters(options):
+    X, y = words()
+    whole, model = learner(**options).partial_fit(X, y), learner(**options)
+    for start in range(0, len(y), 40):
+        feed(model, X[start : start + 40], y[start : start + 40], 1)
+        lazy = model.predict(X)
+        assert_allclose(lazy, X @ model.coef_ + model.intercept_, atol=1e-12)
+    assert_array_equal(model.coef_, whole.coef_)
+
+
+@pytest.mark.parametrize("options", [{"l2": 0.01}, {"l1": 0.002}, {"positive": True}], ids=str)
+def test_penalties_lead_to_their_own_minimum(options):
+    X, y = words(20_000, 120)
+    model, best = learner(**options).partial_fit(X, y), GDRegressor(**options).fit(X, y)
+    assert cost(model, X, y) < 1.05 * cost(best, X, y)
+    assert model.coef_.min() >= 0 or not model.positive
+
+
+def test_the_loss_curve_is_progressive_validation():
+    X, y = regression(60, 3, raw=False)
+    labels, counts = np.digitize(y, np.quantile(y, [0.3, 0.6])), np.exp(y / 4)
+    for power in (1, 1.5, 2):
+        model = learner(loss="tweedie", power=power).partial_fit(X, counts)
+        expected = mean_tweedie_deviance(counts[:1], model.predict(X[:1]), power=power) / 2
+        assert_allclose(model.partial_fit(X[:1], counts[:1]).loss_curve_, [expected])
+    for classes in (labels, labels > 0):
+        model = GDClassifier().partial_fit(X, classes, np.unique(classes))
+        expected = log_loss(classes[:1], model.predict_proba(X[:1]), labels=model.classes_)
+        assert_allclose(model.partial_fit(X[:1], classes[:1]).loss_curve_, [expected])
+    for loss in LOSSES:
+        model = learner(loss=loss, epsilon=0.01).partial_fit(X, y)
+        expected = cost(model, X[:1], y[:1])
+        assert_allclose(model.partial_fit(X[:1], y[:1]).loss_curve_, [expected])
+
+
+@pytest.mark.parametrize("solver", ["auto", "stochastic"])
+def test_what_was_taken_from_a_model_stays_as_it_was(solver):
+    X, y = regression()
+    model = feed(GDRegressor(solver), X[:50], y[:50], 10)
+    coef, shallow = model.coef_, copy.copy(model)
+    values = coef.copy()
+    feed(model, X[50:], y[50:], 1)
+    assert_array_equal(coef, values)
+    assert_array_equal(shallow.coef_, values)
+    assert (model.coef_ != values).all()
+
+
+def test_edits_and_new_parameters_are_heeded():
+    X, y = words()
+    model = feed(learner(), X, y, 100)
+    model.coef_[:] = 0
+    model.intercept_ = 7.0
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), 7)
+    assert np.count_nonzero(model.partial_fit(X[:1], y[:1]).coef_) <= X[:1].nnz
+    assert not feed(model.set_params(l1=1e3), X, y, 100).coef_.any()
+    with pytest.raises(ValueError, match="'l1'"):
+        model.set_params(l1=-1).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("size", [2, 400])
+def test_a_bad_last_row_undoes_the_call(size):
+    X, y = words()
+    model = feed(learner(l2=0.1), X, y, 200)
+    stored, bad = pickle.dumps(model), X[:size].copy()
+    bad.data[-1] = np.inf
+    with pytest.raises(ValueError, match="X contains infinity"):
+        model.partial_fit(bad, y[:size])
+    with pytest.raises(ValueError, match="y contains NaN"):
+        model.partial_fit(X[:size], np.append(y[1:size], np.nan))
+    assert pickle.dumps(model) == stored
+
+
+def test_repeated_entries_add_up():
+    X, y = words()
+    twice = sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr), X.shape)
+    models = [learner().partial_fit(X, y).partial_fit(rows, y) for rows in (X, twice)]
+    assert_allclose(models[0].coef_, models[1].coef_)
+
+
+@pytest.mark.parametrize(("solver", "form"), [("stochastic", np.array), ("stochastic", list), ("auto", np.array)])
+def test_an_interrupt_at_any_line_leaves_no_half_call(solver, form):
+    X, y = regression(60, 3)
+    start, rows = feed(GDRegressor(solver, shuffle=False), X, y, 20), (form(X[:3]), y[:3])
+
+    def later(model):
+        return model.partial_fit(X[:2], y[:2]).coef_.tolist()
+
+    before, after = later(copy.copy(start)), later(copy.copy(start).partial_fit(*rows))
+    outcomes, tracer, left = [], sys.gettrace(), 0
+
+    def trace(frame, event, _):
+        nonlocal left
+        if event == "line" and (left := left - 1) == 0:
+            raise KeyboardInterrupt
+        return trace if frame.f_globals["__name__"].startswith("skgd._estimators.str") else None
+
+    while left <= 0:
+        model, left = copy.copy(start), len(outcomes) + 1
+        sys.settrace(trace)
+        try:
+            model.partial_fit(*rows)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(tracer)
+        outcomes.append([before, after].index(later(model)))
+    assert outcomes == sorted(outcomes)
+    assert 1 <= sum(outcomes) <= 5 < len(outcomes)  # only the returns come after the last change
+
+
+@pytest.mark.parametrize("options", [{}, {"l2": 0.1, "l1": 0.01}, {"loss": "poisson"}], ids=str)
+def test_a_call_and_predict_make_nothing_as_wide_as_x(options):
+    X, y = sparse.eye_array(9, 2**20, format="csr"), np.arange(9.0)
+    model = GDRegressor(**options).partial_fit(X, y)
+    tracemalloc.start()
+    model.partial_fit(X, y).predict(X)
+    model.set_params(half_life=99).partial_fit(X.tocoo(), y).predict(X.tocoo())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**18
+    assert len(pickle.dumps(model)) < 2**15
+
+
+def test_a_column_that_suddenly_widens():
+    X, y = regression(1000, 3, raw=False)
+    X = np.c_[X, np.resize([1.0, -1.0], 1000) * np.where(np.arange(1000) < 100, 1e-6, 1)]
+    assert excess(feed(learner(), X, y, 100), X, y) < 0.05
+
+
+@pytest.mark.parametrize("l2", [0.0, 0.3])
+def test_single_rows_are_exact_without_a_solver(monkeypatch, l2):
+    X, y = regression(200, 5)
+    X, y = np.c_[X[:, :2], np.full(200, 3.0), X[:, 2:]], np.c_[y, y**2]
+    weight = np.linspace(1, 2, 200)
+    model = GDRegressor(l2=l2).partial_fit(X[:20], y[:20], weight[:20])
+    model.partial_fit(X[20:40], y[20:40], weight[20:40])
+    whole = GDRegressor(l2=l2).fit(X, y, weight)
+    monkeypatch.setattr("skgd._solvers.online.descend", None)
+    for rows in np.array_split(np.arange(40, 200), 100):
+        model.partial_fit(X[rows], y[rows], weight[rows])
+    for name in ("coef_", "intercept_", "loss_curve_"):
+        assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-8)
+
+
+def test_a_few_sparse_columns_are_exact_in_any_order(wine):
+    X, y = wine
+    order = y.argsort()
+    model = feed(GDRegressor(), sparse.csr_array(X[order]), y[order], 500)
+    assert_allclose(model.coef_, least_squares(X, y)[0], rtol=1e-6)
