@@ -51,7 +51,9 @@ def hashed(package, name, columns, target):
     table = table.sample(min(len(table), MOST_ROWS), random_state=0)
     rows = table[columns].to_numpy()
     tokens = ([f"{c}={v}" for c, v in zip(columns, row, strict=True)] for row in rows)
-    return FeatureHasher(2**20, input_type="string").transform(tokens), table[target].to_numpy(float)
+    return FeatureHasher(2**20, input_type="string").transform(tokens), table[target].to_numpy(
+        float
+    )
 
 
 def real_streams():
@@ -111,7 +113,9 @@ def river_progressive(model, pairs):
 
 
 def as_dicts(X, y):
-    return [(dict(enumerate(row)), value) for row, value in zip(X.tolist(), y.tolist(), strict=True)]
+    return [
+        (dict(enumerate(row)), value) for row, value in zip(X.tolist(), y.tolist(), strict=True)
+    ]
 
 
 def drifting_and_sorted(inputs):
@@ -120,15 +124,24 @@ def drifting_and_sorted(inputs):
     y = (Z * rng.normal(0, 0.02, Z.shape).cumsum(axis=0)).sum(axis=1) + rng.normal(0, 0.3, len(Z))
     X = Z * [1, 10, 100, 1e3, 1e4] + 500
     theirs = np.mean((river_progressive(river_model(), as_dicts(X, y)) - y) ** 2)
-    for options in ({"solver": s, "half_life": h} for s in ("auto", "stochastic") for h in (20, 50)):
+    for options in (
+        {"solver": s, "half_life": h} for s in ("auto", "stochastic") for h in (20, 50)
+    ):
         ours = np.mean((progressive(GDRegressor(**options), pieces_of(X, y, 1)) - y) ** 2)
         yield at_most(f"drift, {options}, progressive MSE; river's", ours, theirs)
 
     X, y = wine()
-    for key, order in (("y", y.argsort(kind="stable")), ("alcohol", X[:, 10].argsort(kind="stable"))):
+    for key, order in (
+        ("y", y.argsort(kind="stable")),
+        ("alcohol", X[:, 10].argsort(kind="stable")),
+    ):
         theirs = fed_scaled_sgd(pieces_of(X[order], y[order], 100)).score(X, y)
         sparse_X = sparse.csr_array(X)
-        for kind, rows, solver in (("dense", X, "auto"), ("sparse", sparse_X, "auto"), ("stochastic,", X, "stochastic")):
+        for kind, rows, solver in (
+            ("dense", X, "auto"),
+            ("sparse", sparse_X, "auto"),
+            ("stochastic,", X, "stochastic"),
+        ):
             ours = fed(GDRegressor(solver, random_state=0), pieces_of(rows[order], y[order], 100))
             job = f"{kind} wine sorted by {key}, 1 - R2; scaler + SGDRegressor's"
             yield at_most(job, 1 - ours.score(X, y), 1 - theirs)
@@ -154,7 +167,10 @@ def hashed_partial_fit(inputs):
     X, y = inputs.text(10_000, 2**20)
     for size, target in ((1, 10), (200, 5), (10_000, 1)):
         pieces = pieces_of(X[: 50 * size], y[: 50 * size], size)
-        ours, peer = partial(fed, GDRegressor(l2=1e-4), pieces), partial(fed, SGDRegressor(), pieces)
+        ours, peer = (
+            partial(fed, GDRegressor(l2=1e-4), pieces),
+            partial(fed, SGDRegressor(), pieces),
+        )
         job = f"partial_fit, {shape(X[:size])} sparse"
         yield Race(job, ours, {"SGDRegressor": (peer, target)}, share=len(pieces))
 

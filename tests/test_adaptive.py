@@ -35,18 +35,22 @@ def test_the_steps_are_those_of_the_documented_formula():
     X, y = words()
     X.data = (X.data + 1) / 2  # so that no column suddenly widens
     w, peak, squares, norms = *np.zeros((3, X.shape[1])), []
+    distance = abs(y[0])
     for t, x in enumerate(X.toarray(), 1):
         j, slope = np.flatnonzero(x), x @ w - y[t - 1]
         peak, squares = np.maximum(peak, abs(x)), squares + (slope * x) ** 2
         norms.append(np.sum((x[j] / peak[j]) ** 2))
-        reach = 0.5 * np.sqrt(np.mean(y[:t] ** 2))
+        distance += (min(abs(slope), 3 * distance) - distance) / t**0.5
+        reach = (np.sqrt(np.mean(y[:t] ** 2)) + 1.27 * distance) / 4
         rates = reach / (peak[j] * np.sqrt(squares[j] * np.mean(norms)))
         w[j] -= slope * rates * x[j] / (1 + rates @ x[j] ** 2)
     assert_allclose(learner(fit_intercept=False).partial_fit(X, y).coef_, w, rtol=1e-8)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e150, 1e150), (1e-200, 1), (1e200, 1), (1, 1e-150)])
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit"), [(1e150, 1e150), (1e-200, 1), (1e200, 1), (1, 1e-150)]
+)
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile", "gamma"])
 def test_units_change_nothing(loss, x_unit, y_unit, container):
     X, y = regression(200, density=0.6)
@@ -141,6 +145,13 @@ def test_a_bad_last_row_undoes_the_call(size):
     assert pickle.dumps(model) == stored
 
 
+def test_a_missing_target_is_not_taken_for_an_offset():
+    X, y = regression()
+    model = GDRegressor(loss="poisson").partial_fit(X, abs(np.c_[y, y]))
+    with pytest.raises(ValueError, match="1 targets"):
+        model.partial_fit(X, abs(y))
+
+
 def test_repeated_entries_add_up():
     X, y = words()
     twice = sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr), X.shape)
@@ -148,7 +159,9 @@ def test_repeated_entries_add_up():
     assert_allclose(models[0].coef_, models[1].coef_)
 
 
-@pytest.mark.parametrize(("solver", "form"), [("stochastic", np.array), ("stochastic", list), ("auto", np.array)])
+@pytest.mark.parametrize(
+    ("solver", "form"), [("stochastic", np.array), ("stochastic", list), ("auto", np.array)]
+)
 def test_an_interrupt_at_any_line_leaves_no_half_call(solver, form):
     X, y = regression(60, 3)
     start, rows = feed(GDRegressor(solver, shuffle=False), X, y, 20), (form(X[:3]), y[:3])
@@ -195,7 +208,7 @@ def test_a_call_and_predict_make_nothing_as_wide_as_x(options):
 def test_a_column_that_suddenly_widens():
     X, y = regression(1000, 3, raw=False)
     X = np.c_[X, np.resize([1.0, -1.0], 1000) * np.where(np.arange(1000) < 100, 1e-6, 1)]
-    assert excess(feed(learner(), X, y, 100), X, y) < 0.05
+    assert excess(feed(GDRegressor("stochastic", random_state=0), X, y, 100), X, y) < 0.05
 
 
 @pytest.mark.parametrize("l2", [0.0, 0.3])

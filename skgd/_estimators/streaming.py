@@ -19,6 +19,7 @@ from .._data.schema import read_features
 from .._data.table import Table
 from .._solvers import layout as at
 from .._solvers.adaptive import Learner
+from .._solvers.fit import Result
 from .._solvers.online import (
     OnlineState,
     exact_shortcut,
@@ -48,7 +49,8 @@ class Streaming(LinearModel):
         The fields of a `Learner`, and whether ``coef_`` has one dimension. While there is one, the
         attributes `_ON_DEMAND` are worked out when they are first read.
     _shortcut : tuple or None
-        What the next call needs to skip the checks; any assignment to the model withdraws it.
+        What the next call needs to skip the checks: the exact mode's constants if any, y's columns,
+        and whether those are y as it comes. Any assignment to the model withdraws it.
     """
 
     _learner: Any = None
@@ -56,11 +58,11 @@ class Streaming(LinearModel):
     _rate: Any
 
     @cached_property
-    def coef_(self) -> Array:  # type: ignore[override]
+    def coef_(self) -> Array:
         return self._by_target(self._taught("coef_").coef())
 
     @cached_property
-    def intercept_(self) -> Any:  # type: ignore[override]
+    def intercept_(self) -> Any:
         return self._by_target(self._taught("intercept_").intercept())
 
     @cached_property
@@ -109,25 +111,25 @@ class Streaming(LinearModel):
             if not is_first:
                 flat = self._learner[1] if self._learner else self.coef_.ndim == 1
 
-            results, shortcut = [], None
+            results: list[Result] = []
+            exact = None
             if is_adaptive(table, state, settings):
                 learner, state, penalties = ready_learner(table, state, learner, params, settings)
                 learner, path, costs = learn_adaptively(table, learner, settings, on_failure)
                 attributes = pass_attributes(penalties, path, costs, flat)
                 attributes["_learner"] = tuple(learner), flat
-                if state.moments is None and not settings.store_path:
-                    shortcut = ("adaptive",)
+                is_simple = state.moments is None and not settings.store_path
             else:
                 if learner:
                     state, params = state.with_moments_of(learner, table), learner.params()
                 results, state = learn(table, state, params, settings, self._rate)
                 attributes = fitted_attributes(results, flat)
-                if self._is_settled(attributes) and (exact := exact_shortcut(state, settings)):
-                    shortcut = ("exact", *exact)
+                exact = exact_shortcut(state, settings)
+                is_simple = bool(exact) and self._is_settled(attributes)
             self._keep_encoding(table.encoding, state.moments)
             self._adopt(attributes | {"_online_state": to_plain(state)})
-            if shortcut and not table.encoding and self._can_skip_checks():
-                self._shortcut = (*shortcut, settings.loss.of_residual)
+            if is_simple and not table.encoding and self._can_skip_checks():
+                self._shortcut = (exact, table.n_targets, settings.loss.of_residual)
         if self.stop_reason_ == "rounding":
             warn_if_short(results, settings, self._rate)
         return self
@@ -177,10 +179,10 @@ class Streaming(LinearModel):
         rows = plain_rows(X, own["n_features_in_"])
         if rows is None or type(y) not in (np.ndarray, list):
             return False
-        y, shortcut = np.asarray(y), own["_shortcut"]
-        if y.shape[:1] != (rows.n_rows,) or y.ndim > 1 + shortcut[-1] or not y.size:
+        y, (exact, n_columns, is_numbers) = np.asarray(y), own["_shortcut"]
+        if y.shape[:1] != (rows.n_rows,) or y.ndim > 1 + is_numbers or not y.size:
             return False
-        if shortcut[-1] and y.dtype is FLOAT and weight is None and offset is None:
+        if is_numbers and y.dtype is FLOAT and weight is None and offset is None:
             y = y.ravel().reshape(rows.n_rows, -1)
         else:
             given = read_offset(offset, rows.n_rows), read_weights(weight, rows.n_rows)
@@ -193,13 +195,13 @@ class Streaming(LinearModel):
             if weight is not None and not weight.all():
                 return False
             y, weight = np.ascontiguousarray(y), weight if weight is None else weight.ravel()
-        if shortcut[0] == "exact":
-            return self._learned_exactly(rows, y, weight, *shortcut[1:-1])
+        if y.shape[1] != n_columns:
+            return False
+        if exact:
+            return self._learned_exactly(rows, y, weight, exact)
 
         before = own["_learner"]
         learner = self._with_edits()
-        if shortcut[-1] and y.shape[1] != len(learner.totals):
-            return False
         journal = learner.new_journal(rows)
         try:
             if taught := learner.learn(rows, y, weight, journal):
@@ -214,7 +216,7 @@ class Streaming(LinearModel):
             raise
         return taught is not None
 
-    def _learned_exactly(self, rows: Rows, y: Array, weight: Any, *constants: float) -> bool:
+    def _learned_exactly(self, rows: Rows, y: Array, weight: Any, constants: Any) -> bool:
         own = self.__dict__
         if not (found := few_exact_rows(own["_online_state"], rows, y, weight, *constants)):
             return False
@@ -233,13 +235,12 @@ class Streaming(LinearModel):
         if "coef_" in own:
             is_plain = self._shortcut and "intercept_" in own
             return _few_predictions(X, own["coef_"], own["intercept_"]) if is_plain else None
-        if not self._learner or "intercept_" in own or own["_encoding"]:
+        if not self._learner or own["_encoding"]:
             return None
         X = read_features(X).values if type(X) is not np.ndarray and is_other_sparse(X) else X
         if "feature_names_in_" in own or not (rows := plain_rows(X, own["n_features_in_"])):
             return None
-        fields, flat = self._learner
-        eta = tuple.__new__(Learner, fields).predict(rows)
+        eta, flat = self._with_edits().predict(rows), self._learner[1]
         if eta is not None and not rows.is_double:
             eta = eta.astype(np.float32)
         return eta.ravel() if flat and eta is not None else eta
@@ -247,8 +248,9 @@ class Streaming(LinearModel):
     def _coefficients(self) -> tuple[Array, Any]:
         if not self._learner:
             return super()._coefficients()
-        learner = self._with_edits()
-        return self._by_target(learner.coef()), self._by_target(learner.intercept())
+        own, learner = vars(self), self._taught()
+        coef = own["coef_"] if "coef_" in own else self._by_target(learner.coef())
+        return coef, own.get("intercept_", self._by_target(learner.intercept()))
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         for name in (*_ON_DEMAND, "_learner", "_shortcut"):
@@ -266,7 +268,9 @@ class Streaming(LinearModel):
     def _with_edits(self) -> Learner:
         """The learner, with whatever the user has done to ``coef_`` and ``intercept_``."""
         learner, own = tuple.__new__(Learner, self._learner[0]), self.__dict__
-        if "coef_" not in own and "intercept_" not in own:
+        if "coef_" not in own and (
+            "intercept_" not in own or np.all(own["intercept_"] == learner.intercept())
+        ):
             return learner
         params = learner.params()
         params[:, :-1] = own.get("coef_", params[:, :-1])

@@ -68,7 +68,7 @@ class Learner(NamedTuple):
         return cls(_zeros(d, n_targets), np.zeros((room, 4)), totals, options, strengths, seed)
 
     def resumed(self, params: Array, moments: Moments, rows: Rows, loss: Any) -> Learner:
-        """This blank learner, as if it had come to `params` on rows that had these moments."""
+        """A blank learner, as if it had come to `params` on rows that had these moments."""
         columns, centred, totals, d = *self[:3], len(self.columns)
         n, mean, std = max(ceil(moments.n_rows), at.N_FIRST), moments.mean[:d], moments.std[:d]
         is_full = abs(mean) > std if len(rows.indptr) else np.ones(d, bool)
@@ -165,7 +165,9 @@ class Learner(NamedTuple):
         for own, penalty in zip(strengths, penalties, strict=True):
             own[:, 0], own[:, 1] = penalty[:2]
         is_same = np.array_equal(strengths, self.strengths)
-        if self.totals[0, at.ROWS] and not (is_same and options[at.LOWEST] == self.options[at.LOWEST]):
+        if self.totals[0, at.ROWS] and not (
+            is_same and options[at.LOWEST] == self.options[at.LOWEST]
+        ):
             # The rows so far have had the old penalty.
             new = self._with_coef(np.flatnonzero(self.columns[:, at.SEEN]), self.coef(pending=0))
         totals = self.totals.copy()
@@ -198,7 +200,11 @@ class Learner(NamedTuple):
     def packed(self) -> dict[str, Any]:
         """To be stored: a copy of the columns that have been used, and the rest as it is."""
         used = np.flatnonzero(self.columns[:, at.SEEN])
-        return self._asdict() | {"columns": self.columns[used], "used": used, "d": len(self.columns)}
+        return self._asdict() | {
+            "columns": self.columns[used],
+            "used": used,
+            "d": len(self.columns),
+        }
 
     @classmethod
     def unpacked(cls, packed: dict[str, Any]) -> Learner:

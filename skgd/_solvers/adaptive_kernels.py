@@ -18,10 +18,11 @@ from .row_losses import row_loss
 for _formula in (penalty.soft_threshold, penalty.shrink, penalty.prox):
     jitable(_formula)
 
-# How far the first step may move a prediction: in standard deviations of y, in typical residuals
-# of a robust loss, and in the units of each link. They suit the streams of the benchmark, whose
+# How far the first step may move a prediction: in standard deviations of y plus the residuals, in
+# typical residuals of a robust loss, and in the units of each link. They suit the streams of the
+# benchmark, whose
 # scores change little for a factor of 2.
-_REACH_OF_Y, _REACH_OF_RESIDUAL = 0.5, 1.0
+_REACH_OF_Y, _REACH_OF_RESIDUAL = 0.25, 1.0
 _REACH_OF_LOG, _REACH_OF_LOGIT, _REACH_OF_MARGIN = 0.5, 1.0, 0.5
 _FADING_MARGIN = 3.0  # on the rate for a half-life, since correlated columns forget more slowly
 _LEAP = 4.0  # times all the squares so far: the most that a log link's exponential may add to them
@@ -118,9 +119,9 @@ def _draw_order(order: Array, seed: int, shuffle: float) -> None:
     for i in range(len(order)):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         other = np.intp((state >> np.uint64(32)) * np.uint64(i + 1) >> np.uint64(32))
-        other = other if shuffle else i
-        order[i] = order[other]
-        order[other] = i
+        place = int(other) if shuffle else i
+        order[i] = order[place]
+        order[place] = i
 
 
 @inlined
@@ -160,9 +161,10 @@ def _gather(
     used: Array,
     journal: Array,
     began: float,
-) -> int:
+) -> Any:
     """Fill `work` and `used` with the centred columns, then the row's others. Returns how many."""
     t, n_centred = totals[0, at.ROWS], np.uintp(totals[0, at.N_CENTRED])
+    place: Any
     for place in range(n_centred):
         used[place] = j = np.uintp(centred[place, at.COLUMN])
         work[0, _VALUE, place], work[0, _STEP, place], work[0, at.SEEN, place] = 0.0, 0.0, t - 1
@@ -212,7 +214,7 @@ def _gather(
 
 @inlined
 def _center_first(centred: Array, totals: Array, work: Array, used: Array, count: Any) -> None:
-    for m in range(min(np.intp(count), len(centred))):
+    for m in range(min(int(np.intp(count)), len(centred))):
         if np.isfinite(work[0, _VALUE, m]):  # or else the predictor will show it
             _enlist(centred, totals, used[m], work[0, _VALUE, m])
             for k in range(len(totals)):
@@ -242,9 +244,7 @@ def _rates_of(totals: Array, k: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _penalised(
-    coef: float, peak: float, rate: float, l1: float, l2: float, lowest: float
-) -> float:
+def _penalised(coef: float, peak: float, rate: float, l1: float, l2: float, lowest: float) -> float:
     """One proximal step, at a rate for a peak of 1."""
     return penalty.prox(coef, min(rate / max(peak * peak, _TINY), _HUGE), l1, l2, lowest)
 
@@ -326,7 +326,7 @@ def _track(y: float, terms: Array, k: int, totals: Array, options: Array, share:
         (1 - share) * ((std / size) ** 2 + share * (gap / size) ** 2)
     )
     slope = abs(terms[k, _SLOPE])
-    if slope and (options[at.IS_ROBUST] or options[at.FADING]):
+    if slope:
         # These shrink as the model learns, so they have a short memory.
         share = max(1 / np.sqrt(totals[0, at.ROWS]), options[at.FADING])
         for field, value in ((at.DISTANCE, slope / terms[k, _SECANT]), (at.SLOPE, slope)):
@@ -378,7 +378,8 @@ def _reach(totals: Array, k: int, options: Array) -> float:
     if options[at.IS_ROBUST]:
         return _REACH_OF_RESIDUAL * totals[k, at.DISTANCE]
     mean, std = totals[k, at.Y_MEAN], totals[k, at.Y_STD]
-    return _REACH_OF_Y * (std if options[at.HAS_INTERCEPT] else np.hypot(mean, std))
+    std = std if options[at.HAS_INTERCEPT] else np.hypot(mean, std)
+    return _REACH_OF_Y * (std + _STD_PER_DISTANCE * totals[k, at.DISTANCE])
 
 
 @inlined
@@ -408,7 +409,9 @@ def _direction(
     totals[k, at.PACE] = _reach(totals, k, options) / unit / np.sqrt(totals[0, at.MEAN_NORM])
     if options[at.FADING]:  # at this rate, a row's mark fades about as fast as was asked
         curvature = totals[k, at.SLOPE] / totals[k, at.DISTANCE]
-        totals[k, at.FLOOR] = _FADING_MARGIN * options[at.FADING] / curvature if curvature > 0 else 0
+        totals[k, at.FLOOR] = (
+            _FADING_MARGIN * options[at.FADING] / curvature if curvature > 0 else 0
+        )
     rates = _rates_of(totals, k)
     reach = options[at.HAS_INTERCEPT] * _rate(rates[2], *rates)
     for m in range(count):
@@ -472,7 +475,9 @@ def _recenter(
         leaves = centred[place, at.DENSITY] < _LEAVES
         centred[place, at.CENTER] = 0.0 if leaves else center + share * work[0, _VALUE, place]
         for k in range(len(totals)):
-            totals[k, at.INTERCEPT] += work[k, at.COEF, place] * (centred[place, at.CENTER] - center)
+            totals[k, at.INTERCEPT] += work[k, at.COEF, place] * (
+                centred[place, at.CENTER] - center
+            )
         columns[j, at.SEEN] = -1 - place
         if leaves:
             totals[0, at.N_CENTRED] -= 1

@@ -75,7 +75,9 @@ def _update(
             params[j] = 0.0
             if std[j]:
                 params[j] = (solved[j, k] - _dot(solved[j], params, j + 1, d)) / solved[j, j]
-                if not (_LEAST_PIVOT < abs(solved[j, j]) < _HUGE and abs(params[j]) < _LARGEST_COEF):
+                if not (
+                    _LEAST_PIVOT < abs(solved[j, j]) < _HUGE and abs(params[j]) < _LARGEST_COEF
+                ):
                     return 0.0
         for j in range(d):
             params[j] *= std[k] / std[j] if std[j] else 0.0
@@ -100,7 +102,10 @@ def _absorb(root: Array, row: Array, first: int) -> None:
         if length := row[i] and np.sqrt(root[i, i] ** 2 + row[i] ** 2):
             cos, sin = root[i, i] / length, row[i] / length
             for j in range(np.uintp(i), width):
-                root[i, j], row[j] = cos * root[i, j] + sin * row[j], cos * row[j] - sin * root[i, j]
+                root[i, j], row[j] = (
+                    cos * root[i, j] + sin * row[j],
+                    cos * row[j] - sin * root[i, j],
+                )
     for k in range(d, len(row)):
         root[d, k] = np.sqrt(root[d, k] ** 2 + row[k] ** 2)
 

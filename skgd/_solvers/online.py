@@ -254,7 +254,9 @@ def exact_shortcut(state: OnlineState, settings: Settings) -> tuple[float, float
     if not moments or moments.root is None or state.census or not np.ndim(state.mean_error):
         return None
     d, curvature = len(moments.root) - 1, settings.loss.typical_curvature(0.0)
-    is_ridge = penalty.smooth and not np.ndim(penalty.l2) and (not penalty.l2 or d <= _RIDGE_COLUMNS)
+    is_ridge = (
+        penalty.smooth and not np.ndim(penalty.l2) and (not penalty.l2 or d <= _RIDGE_COLUMNS)
+    )
     is_plain = settings.fit_intercept and settings.init == "zeros" and not settings.store_path
     forgetting = 0.5 ** (1 / half_life) if half_life else 1.0
     # A shorter half-life would bring the number of rows down again, to where l2 is chosen.
@@ -279,7 +281,7 @@ def few_exact_rows(
     height, width = old.shape
     if n > _FEW_ROWS or len(rows.indptr) or len(rows.data) != n * (height - 1):
         return None
-    if y.shape[1] != width - height + 1 or not (rows.is_double and old.flags.c_contiguous):
+    if not (rows.is_double and old.flags.c_contiguous):
         return None
     root, out = np.empty((height, width)), np.empty(3 * width + 2 + y.shape[1] * height)
     weight = _NO_WEIGHTS if weight is None else weight
@@ -319,10 +321,10 @@ def ready_learner(
     """The learner for these rows and settings, going on from an earlier one or from parameters."""
     # A single pass cannot fit the noise in its rows, so it is given no penalty unasked.
     settings, loss = settings._replace(choose_l2=False), settings.loss
-    n_targets, epsilons = loss.n_targets(table.n_targets), settings.epsilon
+    n_targets = loss.n_targets(table.n_targets)
     fitted = [each.epsilon for each in state.targets if each.epsilon_scale == inf]
     is_kept = learner is not None and learner.options[at.FINDS_EPSILON] == at.KEPT
-    epsilons = fitted if epsilons is None and fitted else epsilons
+    epsilons = fitted if settings.epsilon is None and fitted else settings.epsilon
     options = options_of(settings, settings.penalty.active, is_kept or bool(fitted))
 
     keeps_moments = bool(table.encoding) or settings.has_unitless_strength
@@ -353,7 +355,9 @@ def learn_adaptively(
         order = np.arange(len(y))
         if learner.options[at.SHUFFLE]:
             np.random.default_rng([learner.seed, int(learner.totals[0, at.ROWS])]).shuffle(order)
-        parts = [(rows.row(i), y[[i]], None if weight is None else weight[[i]]) for i in order]
+        parts = [
+            (rows.row(i), y[[i]], None if weight is None else weight[[i]]) for i in order.tolist()
+        ]
     path, costs = [learner.params()] if settings.store_path else [], []
     for part in parts:
         journal = learner.new_journal(part[0])
