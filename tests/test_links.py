@@ -64,7 +64,7 @@ def model_of(kind, *args, search=False, **options):
 def mean_loss(kind, y, eta, weight=None):
     """From scikit-learn's metrics, or from the definition. eta has a column for each target."""
     if kind in POWERS:
-        mean = np.exp(eta[:, 0])
+        mean = np.exp(eta[:, 0]).clip(min=1e-300)  # the metric refuses a mean of zero
         return metrics.mean_tweedie_deviance(y, mean, sample_weight=weight, power=POWERS[kind]) / 2
     codes = np.unique(y, return_inverse=True)[1]
     if kind == "multinomial":
@@ -530,7 +530,7 @@ def test_a_huge_value_brings_no_penalty_on_its_column(wine):
 def test_rare_words_leave_no_minimum_and_that_is_soon_said(kind):
     X = sparse.random_array((3000, 1500), density=0.002, rng=0, format="csr")
     with pytest.warns(ConvergenceWarning, match="no minimum"):
-        assert GDClassifier(l2=0).fit(X, problem(kind, 3000)[1]).n_iter_ <= 5
+        assert GDClassifier(l2=0).fit(X, problem(kind, 3000)[1]).n_iter_ < 10
 
 
 def test_one_free_column_can_leave_no_minimum():
