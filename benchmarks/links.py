@@ -1,6 +1,7 @@
 """The races on counts and classes. Every side has the same J, and a peer's scaler is counted."""
 
 from platform import machine
+from unittest.mock import patch
 
 import numpy as np
 from harness import Race
@@ -16,6 +17,20 @@ from sklearn.preprocessing import StandardScaler
 from skgd import GDClassifier, GDRegressor
 
 LARGE = (1_000_000, 12), (400_000, 100)
+
+
+class IntelLogistic(lm.LogisticRegression):
+    """The solver of scikit-learn-intelex, whose own estimator fails on scikit-learn 1.10."""
+
+    def fit(self, X, y):
+        from daal4py.sklearn.linear_model import logistic_path
+
+        options = {"Cs": [1.0], "tol": self.tol, "max_iter": self.max_iter}
+        with patch.object(logistic_path, "_check_solver", return_value="lbfgs"):
+            path = logistic_path.logistic_regression_path_d4p(X, y, **options)[0]
+        params = np.atleast_2d(path[0])
+        self.coef_, self.intercept_ = params[:, :-1], params[:, -1]
+        return self
 
 
 def cost_of(X, y, l2, poisson=False):
@@ -55,9 +70,7 @@ def classifier_race(label, X, y, target, glum=False):
         for solver in ("lbfgs", "newton-cholesky", "newton-cg")
     }
     if machine() == "x86_64":
-        from sklearnex.linear_model import LogisticRegression
-
-        peers["scaler + intelex"] = scaled(LogisticRegression())
+        peers["scaler + intelex"] = scaled(IntelLogistic())
     calls = {name: (as_good(peer, ours, X, y, cost), target) for name, peer in peers.items()}
     if glum:
         from glum import GeneralizedLinearRegressor
@@ -90,8 +103,10 @@ def text_classes(inputs):
     ours, cost = GDClassifier(l2=l2), cost_of(X, y, l2)
     peers = {
         solver: (as_good(lm.LogisticRegression(solver=solver), ours, X, y, cost), 2)
-        for solver in ("lbfgs", "newton-cg", "liblinear")
+        for solver in ("lbfgs", "newton-cg")
     }
+    # It penalises the intercept, so no tolerance brings it to the same minimum.
+    peers["liblinear"] = fit(lm.LogisticRegression(solver="liblinear"), X, y), 2
     yield Race(f"logistic, text {shape(X)}", fit(ours, X, y), peers, cost)
 
 
