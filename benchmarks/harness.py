@@ -21,7 +21,8 @@ class Race:
 
     `peers` maps a name to a call and the ratio that skgd aims for. `cost` gives the J of what a
     call returns, and `minimum` a value of J to measure gaps from, unless a side gets lower.
-    `share` is how many units of work (epochs, calls) one call stands for.
+    `share` is how many units of work (epochs, calls) one call stands for. `once` is for calls so
+    long that a warm-up would not show: each is made and timed a single time.
     """
 
     job: str
@@ -30,6 +31,7 @@ class Race:
     cost: Callable | None = None
     minimum: float = inf
     share: int = 1
+    once: bool = False
 
 
 @dataclass
@@ -54,6 +56,12 @@ def measure(calls):
                 best[side] = min(best[side], best_time(call))
     peaks = [peak_bytes(call) if t < SLOW else None for call, t in zip(calls, best, strict=True)]
     return list(zip(best, peaks, results, strict=True))
+
+
+def measure_once(call):
+    began = time.perf_counter()
+    result = call()
+    return time.perf_counter() - began, None, result
 
 
 def best_time(call):
@@ -94,7 +102,8 @@ def report(entry):
 def run(race):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the gap column says who fell short
-        sides = measure([race.ours, *(call for call, _ in race.peers.values())])
+        calls = [race.ours, *(call for call, _ in race.peers.values())]
+        sides = list(map(measure_once, calls)) if race.once else measure(calls)
     costs = [race.cost(result) if race.cost else None for _, _, result in sides]
     least = min(race.minimum, *costs) if race.cost else None
     cells = [

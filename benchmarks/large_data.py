@@ -20,7 +20,7 @@ from inputs import THOUSANDS, cost_of, cost_of_frame, flights_frame, least_squar
 
 from skgd import GDRegressor
 
-N_FILES, COPIES = 40, 120
+N_FILES, COPIES = 40, 64
 BATCH_ROWS = 20_000
 
 
@@ -92,17 +92,16 @@ def parquet_of_levels(inputs):
             pq.write_table(table, file, compression="none", use_dictionary=False)
         size = sum(Path(file).stat().st_size for file in files) / 1e9
         job = f"7992 levels, {copies * len(y) / 1e6:.0f}M rows, {size:.2g} GB of Parquet"
-        reading = {"reading alone": (lambda: sum(map(len, batches(files))), 0)}
-        yield Race(f"fit_dataset, {job}", partial(fit_stream, files), reading)
         yield Limit(f"process memory, {job}", own_memory_of_fit(files), 1000, "MB")
         with two_workers():
             rows = read_parquet(files)
             yield Race(
                 f"Dask, two workers, {job}",
                 partial(GDRegressor().fit_dataset, rows, "y"),
-                {"fit_dataset": (partial(fit_stream, files), 0)},
+                {"skgd on a stream": (partial(fit_stream, files), 0)},
                 cost,
                 least,
+                once=True,
             )
 
 

@@ -20,8 +20,7 @@ for _formula in (penalty.soft_threshold, penalty.shrink, penalty.prox):
 
 # How far the first step may move a prediction: in standard deviations of y plus the residuals, in
 # typical residuals of a robust loss, and in the units of each link. They suit the streams of the
-# benchmark, whose
-# scores change little for a factor of 2.
+# benchmark, whose scores change little for a factor of 2.
 _REACH_OF_Y, _REACH_OF_RESIDUAL = 0.25, 1.0
 _REACH_OF_LOG, _REACH_OF_LOGIT, _REACH_OF_MARGIN = 0.5, 1.0, 0.5
 _FADING_MARGIN = 3.0  # on the rate for a half-life, since correlated columns forget more slowly

@@ -12,7 +12,6 @@ from .._data.matrix import Array
 from .._data.moments import Moments
 from .._objective.losses import huber
 from .._objective.objective import Data, Objective
-from .evidence import resolve_penalty
 from .fit import Result
 from .gradient import Optimizer, epochs
 from .pilot import EFFICIENT, LEAST_RESIDUAL, huber_epsilon, robust_scaling
@@ -22,6 +21,7 @@ from .schedules import Schedule, SGDState
 from .select import default_batch_size
 from .settings import Settings
 from .stability import BLOW_UP, Stability
+from .strengths import resolve_penalty
 
 _ROWS_PER_PARAMETER = 3  # with fewer, a robust fit goes through half of them and leaves no scale
 _OUTGROWN = 10  # the growth of y's scale after which Huber's epsilon is measured again

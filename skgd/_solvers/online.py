@@ -20,13 +20,13 @@ from .._objective.objective import Data
 from .._objective.penalty import Penalty
 from . import layout as at
 from .adaptive import Learner, options_of
-from .evidence import resolve_penalty
 from .fit import Result, descend
 from .one_pass import History, TargetState, one_pass
 from .problem import Problem, problems_of
 from .record import require_room
 from .select import choose_solver, is_mostly_empty, keeps_root
 from .settings import Settings
+from .strengths import resolve_penalty
 
 _FEW_ROWS = 16  # up to which rotations beat a QR factorisation, and are worth importing Numba for
 _RIDGE_COLUMNS = 200  # up to which rotations also beat LAPACK at adding a penalty

@@ -17,7 +17,6 @@ from .._objective.losses import Loss, huber
 from .._objective.objective import Data, Objective
 from .._objective.penalty import Penalty
 from .._objective.scaling import Scaling
-from .evidence import is_tall, resolve_penalty
 from .least_squares import direct_steps
 from .loop import Iterate
 from .pilot import huber_epsilon, robust_scaling
@@ -25,6 +24,7 @@ from .record import require_room
 from .select import Solver, choose_solver, default_batch_size, is_mostly_empty
 from .settings import Settings
 from .stability import Stability
+from .strengths import is_tall, resolve_penalty
 
 _REFERENCE_EPOCHS = 1000  # the most that are spent on finding min J for a stopping test
 _REFERENCE_MARGIN = 100  # by which that is found more accurately than the test needs

@@ -14,13 +14,13 @@ from .._data.source import Source
 from .._data.threads import ahead
 from .._objective.objective import Data
 from .._objective.penalty import STRONGEST, Penalty
-from .evidence import column_scales, resolve_penalty
 from .fit import Result, descend
 from .path import least_squares_path
 from .problem import Problem
 from .select import choose_solver, path_route
 from .settings import Settings
 from .stability import DivergenceError
+from .strengths import column_scales, resolve_penalty
 
 _L1_DECADES, _WIDE_L1_DECADES = 3, 2  # under the least L1 that leaves nothing, as in glmnet
 _L2_RANGE = 1e2, 1e-4  # times the Hessian's mean eigenvalue
