@@ -29,13 +29,14 @@ class Predictor(NamedTuple):
         return self.encoding.read(X) if self.encoding else read_features(X)
 
     def __call__(self, features: Features, finish: Finish, offset: Any) -> Array:
-        return _finished(_predict_locally(features, self.coef, self.intercept), finish, offset)
+        eta = _predict_locally(features, self.coef, self.intercept)
+        if offset is not None:
+            eta.T[...] += read_offset(offset, len(eta))
+        return finish(eta) if finish else eta
 
 
 def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> Any:
     """A fitted linear model's predictions, which are lazy if X is a Dask collection."""
-    if (eta := model._linear_predictor(X)) is not None:
-        return _finished(eta, finish, offset)
     predictor = model._predictor()
     if type(X) is not np.ndarray:
         if is_dask(X):
@@ -49,12 +50,6 @@ def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> An
     features = read_features(X)
     check_columns(model, features.values, reset=False)
     return predictor(features, finish, offset)
-
-
-def _finished(eta: Array, finish: Finish, offset: Any) -> Array:
-    if offset is not None:
-        eta.T[...] += read_offset(offset, len(eta))
-    return finish(eta) if finish else eta
 
 
 def r_squared(model: Any, X: Any, y: Any, weight: Any, mean: Finish, offset: Any) -> float:
@@ -112,7 +107,9 @@ def _predict_batches(
     eta = np.concatenate(
         [predictor(predictor.features(X), None, own) for X, own in rows.features()]
     )
-    return _finished(eta, finish, None if name else offset)
+    if offset is not None and name is None:
+        eta.T[...] += read_offset(offset, len(eta))
+    return finish(eta) if finish else eta
 
 
 def _names(model: Any) -> list[str]:
