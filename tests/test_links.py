@@ -545,3 +545,26 @@ def test_a_path_is_not_drawn_over_another_cost():
     model = model_of("poisson", alpha=0.3, store_path=True).fit(X, y, offset=np.cos(np.arange(400)))
     with pytest.raises(ValueError, match="offset cannot be drawn"):
         plot.descent_path(model, X, y)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_stream_refuses_a_change_of_link(order):
+    (X, y), (first, second) = problem("poisson", 200)[:2], ["poisson", "squared_error"][::order]
+    model = GDRegressor(loss=first).partial_fit(X, y)
+    coef = model.coef_.copy()
+    with pytest.raises(ValueError, match="log link"):
+        model.set_params(loss=second).partial_fit(X, y)
+    np.testing.assert_array_equal(model.coef_, coef)
+
+
+def test_a_stream_of_counts_beats_a_constant_on_a_column_with_a_long_tail():
+    ratios = []
+    for rng in map(np.random.default_rng, range(8)):
+        stays = rng.negative_binomial(0.03, 0.1, 8000)  # mostly 0, and up to 20 deviations
+        X, y = np.c_[stays, rng.normal(size=8000)], rng.poisson(2 + 4 * np.log1p(stays))
+        model = GDRegressor(loss="poisson", random_state=0)
+        for rows in np.split(np.arange(8000), 40):
+            model.partial_fit(X[rows], y[rows])
+        constant = mean_loss("poisson", y, np.full((8000, 1), np.log(y.mean())))
+        ratios.append(cost("poisson", model, X, y) / constant)
+    assert np.mean(ratios) < 0.9

@@ -28,6 +28,9 @@ _OUTGROWN = 10  # the growth of y's scale after which Huber's epsilon is measure
 _FIRST_TARGETS, _OUTLIER = 9, 10  # enough for a median; median deviations from it
 _RESIDUAL_ROWS = 30  # that the running size of the residuals is a mean of
 _STD_PER_GEOMETRIC_MEAN = 1.9  # for the absolute values of normal residuals
+# The most that a column may reach in the steps' coordinates under a log link, whose exponential
+# would magnify a coefficient's noise on a long tail. A normal column stays within it.
+_PEAK = 4.0
 _PLATEAU_ROWS = 100  # whose mean cost the adaptive schedule sees; one row's would confuse it
 _VALIDATION_HALF_LIFE = 300  # rows, over which the average and the last iterate are compared
 
@@ -68,6 +71,7 @@ class History(NamedTuple):
     census: Census | None  # of the same, if the penalty needs it
     columns: Columns | None  # the user's that these are, if not all
     density: Any  # see `Source.density`
+    peaks: Any  # see `OnlineState`
     forgetting: float  # what the past counts for, now that the new rows have come
     seed: tuple[int, int]
 
@@ -94,6 +98,8 @@ def one_pass(
     size = min(settings.batch_size or default_batch_size(rows, n_rows), n_rows)
     if not settings.textbook:
         scaling = row_scaling(rows, whole, scaling, np.maximum(history.density, 1 / whole.n_rows))
+        excess = np.maximum(history.peaks * scaling.inverse_scale / _PEAK, 1)
+        scaling = scaling._replace(inverse_scale=scaling.inverse_scale / excess)
     else:
         scaling = textbook_scaling(rows, scaling, settings, settings.solver != "batch")
         size = n_rows if settings.solver == "batch" else size

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -13,7 +14,9 @@ from .._data.encoding import Encoding
 from .._data.matrix import Array, reciprocal
 from .._data.moments import Moments, column_moments, column_norms
 from .._data.root import merge_roots, triangular, with_root
+from .._data.source import Block
 from .._data.table import Table
+from .._objective.links import Tweedie
 from .._objective.objective import Data
 from .fit import Result, descend
 from .one_pass import History, TargetState, one_pass
@@ -42,6 +45,8 @@ class OnlineState:
         Of the rows so far, for as long as the penalty depends on it.
     targets : tuple of TargetState
         Of the gradient steps, if any have been taken.
+    peaks : array or 0
+        Under a log link, each dense column's greatest distance from its mean.
     """
 
     seed: int
@@ -53,6 +58,7 @@ class OnlineState:
     density_rows: float = 0.0
     census: Census | None = None
     targets: tuple[TargetState, ...] = ()
+    peaks: Any = 0.0
 
     @classmethod
     def after_fit(
@@ -84,7 +90,7 @@ class OnlineState:
         )
         by_column = ("velocity", "memory", "sums", "last")
         targets = tuple(replace(t, **mapped(t, *by_column)) for t in self.targets)
-        own = mapped(self, "mean_error", "precision", "density")
+        own = mapped(self, "mean_error", "precision", "density", "peaks")
         census = self.census and self.census._replace(
             **mapped(self.census, "low", "high", "density", "squares")
         )
@@ -107,7 +113,8 @@ def reencoded(
 
     # A new mean in the gaps adds a multiple of their indicator to the column.
     moments: Any = state.moments
-    change, mean, std = fills - before[filled], moments.mean.copy(), moments.std.copy()
+    mean, std = moments.mean.copy(), moments.std.copy()
+    change = np.where(mean[indicators] > 0, fills - before[filled], 0.0)  # none before a first gap
     covariance = mean[indicators] * (before[filled] - mean[filled])
     variance = std[filled] ** 2 + (change * std[indicators]) ** 2 + 2 * change * covariance
     mean[filled] += change * mean[indicators]
@@ -174,6 +181,11 @@ def _learn(
     forgetting = 0.5 ** (table.n_rows / half_life) if half_life else 1.0
     aged = _aged(table, half_life) if exact else table
     recent = with_root(aged) if exact else column_moments(table)
+    if past and len(past.mean) != len(recent.mean):  # a log link keeps a column for the offset
+        raise ValueError(
+            "partial_fit cannot go on between a loss with a log link and one without, since their "
+            "coefficients are in different units. Call fit, or start with a clone of the model."
+        )
     whole, mean_error = _merged(state, recent, forgetting, table.n_features)
     table.precision = np.maximum(table.precision, state.precision)
     census, choosing = None, exact and settings.choose_l2 and may_be_few(whole.n_rows, table)
@@ -198,7 +210,11 @@ def _learn(
         n_rows = state.density_rows * forgetting + table.n_rows
         density = state.density + table.n_rows / n_rows * (density - state.density)
         state = replace(state, density=density, density_rows=n_rows)
-    history = History(past, whole, census, columns, density, forgetting, (state.seed, state.calls))
+    if isinstance(settings.loss, Tweedie):
+        peaks: Any = table.reduce(partial(_peaks, whole.mean), np.maximum)
+        state = replace(state, peaks=np.maximum(peaks, state.peaks * forgetting))
+    seed = state.seed, state.calls
+    history = History(past, whole, census, columns, density, state.peaks, forgetting, seed)
     data, results = Data(table, recent), []
     own_targets = settings.loss.targets(data.n_targets)
     targets = tuple(map(replace, state.targets)) or tuple(
@@ -208,6 +224,12 @@ def _learn(
         start = None if params is None else params[target]
         results.append(one_pass(data, target, history, settings, alpha, own, start))
     return results, replace(state, targets=targets)
+
+
+def _peaks(mean: Array, block: Block) -> Any:
+    peaks, (places, values) = np.zeros(block.X.shape[1]), block.X.dense_part()
+    peaks[places] = abs(values - mean[: len(peaks)][places]).max(axis=0)
+    return peaks
 
 
 def _merged(state: OnlineState, recent: Moments, forgetting: float, d: int) -> tuple[Moments, Any]:
