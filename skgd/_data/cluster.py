@@ -124,8 +124,7 @@ def map_rows(X: Any, function: Callable[..., Array], meta: Array, offset: Any) -
     if not is_paired and (is_dask(offset) or np.ndim(offset)):
         raise ValueError(
             "On Dask, predict needs an offset that is a number, a column of the same frame as "
-            "X, or "
-            "a one-dimensional Dask array beside an array."
+            "X, or a one-dimensional Dask array beside an array."
         )
     if is_frame(X._meta):
         with dask.config.set(_KEEP_PARTITIONS):

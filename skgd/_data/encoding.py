@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -89,6 +90,12 @@ class Encoding:
         return np.cumsum(np.concatenate([[0], *sizes]))
 
     @cached_property
+    def spans(self) -> list[tuple[Column, slice]]:
+        """Each input column, with the columns of X that it becomes."""
+        bounds = pairwise(accumulate(map(_width, self.columns), initial=0))
+        return [(column, slice(*ends)) for column, ends in zip(self.columns, bounds, strict=True)]
+
+    @cached_property
     def groups(self) -> list[slice]:
         """The columns of X of each full set of two or more levels."""
         return level_groups(self.starts)
@@ -122,13 +129,12 @@ class Encoding:
 
     def encode(self, inputs: Sequence[Values]) -> Features:
         """`read`, for values that have been read already."""
-        n_rows, parts, start = len(inputs[0].array), [], 0
-        for column, values in zip(self.columns, inputs, strict=True):
+        n_rows, parts = len(inputs[0].array), []
+        for (column, own), values in zip(self.spans, inputs, strict=True):
             if column.levels is None:
-                parts += self._numbers(column, values, start)
+                parts += self._numbers(column, values, own.start)
             else:
-                parts.append(_levels(column, values, start))
-            start += _width(column)
+                parts.append(_levels(column, values, own.start))
         return Features(_assemble(parts, n_rows, self.starts), self.precision, self.lazy_names)
 
     def centred(self, params: Array, means: Array) -> Array:
@@ -136,9 +142,8 @@ class Encoding:
 
         A level that has no indicator, or no share in the training rows' `means`, then gets that.
         """
-        params, start = params.copy(), 0
-        for column in self.columns:
-            own, start = slice(start, start + _width(column)), start + _width(column)
+        params = params.copy()
+        for column, own in self.spans:
             if column.levels is not None:
                 effect = params[..., own] @ means[own]
                 params[..., own] = (params[..., own] - effect[..., None]) * (means[own] > 0)
@@ -163,13 +168,12 @@ class Encoding:
 
     def gap_columns(self) -> tuple[Array, Array, Array]:
         """The columns of X that have gaps, those of their indicators, and the means in the gaps."""
-        found, start = [np.zeros((3, 0))], 0
-        for column in self.columns:
+        found = [np.zeros((3, 0))]
+        for column, own in self.spans:
             if column.levels is None:
                 places = np.flatnonzero(column.has_gaps)
-                indicators = start + len(column.mean) + np.arange(len(places))
-                found.append(np.array([start + places, indicators, column.mean[places]]))
-            start += _width(column)
+                indicators = own.start + len(column.mean) + np.arange(len(places))
+                found.append(np.array([own.start + places, indicators, column.mean[places]]))
         filled, indicators, means = np.hstack(found)
         return filled.astype(int), indicators.astype(int), means
 

@@ -29,10 +29,7 @@ class Predictor(NamedTuple):
         return self.encoding.read(X) if self.encoding else read_features(X)
 
     def __call__(self, features: Features, finish: Finish, offset: Any) -> Array:
-        eta = _predict_locally(features, self.coef, self.intercept)
-        if offset is not None:
-            eta.T[...] += read_offset(offset, len(eta))
-        return finish(eta) if finish else eta
+        return _finished(_predict_locally(features, self.coef, self.intercept), finish, offset)
 
 
 def predict(model: Any, X: Any, finish: Finish = None, offset: Any = None) -> Any:
@@ -107,7 +104,11 @@ def _predict_batches(
     eta = np.concatenate(
         [predictor(predictor.features(X), None, own) for X, own in rows.features()]
     )
-    if offset is not None and name is None:
+    return _finished(eta, finish, offset if name is None else None)
+
+
+def _finished(eta: Array, finish: Finish, offset: Any) -> Array:
+    if offset is not None:
         eta.T[...] += read_offset(offset, len(eta))
     return finish(eta) if finish else eta
 

@@ -74,10 +74,11 @@ class Stream(Chunked):
         self.inputs = self.names = choose_features(head.column_names, features, used)
         declared = (dataset.features or {}).items()
         self.labels = {name: each.names for name, each in declared if isinstance(each, ClassLabel)}
-        if not any(column.null_count == len(head) for column in self._features(head).columns):
-            reading = reading.of(self._features(head))
+        X = self._features(head)
+        if not any(column.null_count == len(head) for column in X.columns):
+            reading = reading.of(X)
         if not reading.features:
-            self.n_features, self.precision = len(self.names), frame_precision(self._features(head))
+            self.n_features, self.precision = len(self.names), frame_precision(X)
         self._read_as(self._survey(reading) if reading.needs_survey else reading, len(targets))
 
     def features(self) -> Iterator[tuple[pa.Table, Any]]:
@@ -217,9 +218,8 @@ class Stream(Chunked):
             return np.array([table.n_rows, 0], np.uint64)
         X, y, weight = table.block()
         values = X.fingerprints()[:, None] if table.sparse else X.values
-        hashes = values.view(np.uint64).sum(axis=1) + 3 * np.ascontiguousarray(y).view(
-            np.uint64
-        ).sum(axis=1)
+        y = np.ascontiguousarray(y)
+        hashes = values.view(np.uint64).sum(axis=1) + 3 * y.view(np.uint64).sum(axis=1)
         if weight is not None:
             hashes += 5 * weight.view(np.uint64)
         mixed = (hashes ^ hashes >> 32) * 0x9E3779B97F4A7C15 >> 7

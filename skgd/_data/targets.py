@@ -117,9 +117,8 @@ class Labels(NamedTuple):
             return self._replace(classes=classes)
         labels = classes.tolist()
         # A fold may lack a class, but then every class that it has is likely to be named.
-        if (unknown := self.class_weight.keys() - labels) and set(
-            labels
-        ) - self.class_weight.keys():
+        unknown, unnamed = self.class_weight.keys() - labels, set(labels) - self.class_weight.keys()
+        if unknown and unnamed:
             raise ValueError(
                 f"The 'class_weight' parameter names {sorted(unknown, key=str)}, but the "
                 f"classes are {labels}."
@@ -145,9 +144,6 @@ class Labels(NamedTuple):
         if len(self.classes) == 2:
             return codes[:, None].astype(float), weight
         return (codes == np.arange(len(self.classes))[:, None]).astype(float).T, weight
-
-
-type Targets = Numbers | Labels
 
 
 def merge_totals(a: dict[Any, float], b: dict[Any, float]) -> dict[Any, float]:
