@@ -195,3 +195,12 @@ def test_a_strength_of_zero_means_what_it_does_to_the_estimator(grid):
     ours = GDRegressorCV(**{f"{name}s": values for name, values in grid.items()}).fit(X, y)
     theirs = GridSearchCV(GDRegressor(), grid).fit(X, y)
     assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)), atol=1e-3)
+
+
+def test_a_penalty_path_names_a_frames_levels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"city": rng.choice(["Oslo", "Rome"], 200), "size": rng.normal(size=200)})
+    y = 5 * frame["size"] + (frame["city"] == "Oslo") + rng.normal(size=200)
+    labels = plot.penalty_path(GDRegressorCV(l2s=5).fit(frame, y)).get_legend_handles_labels()[1]
+    assert labels[0] == "size"
+    assert set(labels[1:3]) == {"city=Oslo", "city=Rome"}

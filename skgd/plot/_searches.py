@@ -96,12 +96,11 @@ def penalty_path(search: Any, *, ax: Axes | None = None) -> Axes:
     strengths = results[f"param_{name}"].data
     rows = [i for i in np.argsort(strengths) if results["params"][i] | {name: best[name]} == best]
     strengths, score = strengths[rows], results["mean_test_score"][rows]
-    names = getattr(search, "feature_names_in_", None)
+    names = search.coef_names_
 
     ax = axes_or_new(ax)
     for rank, column in enumerate(search.path_columns_):
-        label = f"x{column}" if names is None else names[column]
-        named: dict[str, Any] = {"label": label, "color": color(rank)}
+        named: dict[str, Any] = {"label": names[column], "color": color(rank)}
         style = named if rank < _NAMED else {"color": "0.8", "zorder": 1}
         ax.plot(strengths, search.path_effects_[rows, rank], **style)
     twin, spread = ax.twinx(), results["std_test_score"][rows]
