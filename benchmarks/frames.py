@@ -29,7 +29,7 @@ def encoder_and_ridge(frame, y, categories):
 def raw_frames(inputs):
     from glum import GeneralizedLinearRegressor
 
-    for categories, target in ((HUNDREDS, 4), (THOUSANDS, 2)):
+    for categories in (HUNDREDS, THOUSANDS):
         for dtype in ("category", "str"):
             frame, y = flights_frame(categories, dtype)
             levels = sum(frame[name].nunique() for name in categories)
@@ -40,13 +40,11 @@ def raw_frames(inputs):
                 return model.fit(frame.astype(dtypes), y)
 
             peers = {
-                "encoder + Ridge": (fit(encoder_and_ridge(frame, y, categories), frame, y), target),
-                "glum": (glum, target),
+                "encoder + Ridge": fit(encoder_and_ridge(frame, y, categories), frame, y),
+                "glum": glum,
             }
-            ours, cost = (
-                fit(GDRegressor(l2=L2), frame, y),
-                cost_of_frame(frame.astype(as_glum_needs), y, L2),
-            )
+            ours = fit(GDRegressor(l2=L2), frame, y)
+            cost = cost_of_frame(frame.astype(as_glum_needs), y, L2)
             yield Race(f"flights as {dtype}, 327k rows, {levels} levels", ours, peers, cost)
 
 

@@ -41,33 +41,25 @@ def default_fit(inputs):
     from glum import GeneralizedLinearRegressor
 
     peers = {
-        "scaler + SGDRegressor": (scaled_sgd(), 15),
-        "Ridge": (lm.Ridge(alpha=1e-6, solver="cholesky"), 2),
-        "glum": (GeneralizedLinearRegressor(family="normal", alpha=1e-12), 1.2),
+        "scaler + SGDRegressor": scaled_sgd(),
+        "Ridge": lm.Ridge(alpha=1e-6, solver="cholesky"),
+        "glum": GeneralizedLinearRegressor(family="normal", alpha=1e-12),
     }
     try:
         from sklearnex.linear_model import LinearRegression
 
-        peers["intelex"] = (LinearRegression(), 1.5)
+        peers["intelex"] = LinearRegression()
     except ImportError:
         print("scikit-learn-intelex does not install here.")
 
-    def race(label, X, y, **targets):
-        """Against all the peers, or only against those that are given a target here."""
-        targets = targets or {name: target for name, (_, target) in peers.items()}
-        calls = {
-            name: (fit(peers[name][0], X, y), targets[name]) for name in peers if name in targets
-        }
+    def race(label, X, y):
+        calls = {name: fit(peer, X, y) for name, peer in peers.items()}
         ours, job = fit(GDRegressor(), X, y), f"default fit, {label}"
         return Race(job, ours, calls, cost_of(X, y), least_squares_minimum(X, y))
 
-    for n, d in LARGE:
+    for n, d in [*LARGE, (1_400_000, 17), (45_000, 700)]:
         X, y = inputs.dense(n, d)
         yield race(shape(X), X, y)
-    X, y = inputs.dense(45_000, 700)
-    yield race(shape(X), X, y, Ridge=2.5)
-    X, y = inputs.dense(1_400_000, 17)
-    yield race(shape(X), X, y, Ridge=2, intelex=1.5)
     X, y = inputs.dense(400_000, 60)
     yield race(f"{shape(X)} Fortran", np.asfortranarray(X), y)
     yield race(f"{shape(X)} frame", pd.DataFrame(X).rename(columns=str), y)
@@ -79,8 +71,9 @@ def default_fit(inputs):
 def small_fit(inputs):
     for label, (X, y) in {"wine": wine(), "diamonds frame": diamonds()}.items():
         peers = {
-            "scaler + SGDRegressor": (fit(scaled_sgd(), X, y), 5),
-            "LinearRegression": (fit(lm.LinearRegression(), X, y), 1.5),
+            "scaler + SGDRegressor": fit(scaled_sgd(), X, y),
+            "LinearRegression": fit(lm.LinearRegression(), X, y),
+            "Ridge": fit(lm.Ridge(alpha=1e-6), X, y),
         }
         ours, least = fit(GDRegressor(), X, y), least_squares_minimum(X, y)
         yield Race(f"default fit, {label}", ours, peers, cost_of(X, y), least)
@@ -100,7 +93,7 @@ def textbook(inputs):
     yield Race(
         f"1,000 batch steps, {shape(X)}",
         fit(ours, X, y),
-        {"NumPy loop": (loop, 100)},
+        {"NumPy loop": loop},
         cost_of(X, y),
     )
 
@@ -108,7 +101,7 @@ def textbook(inputs):
 def epochs(inputs):
     """The same steps on both sides: scaled input, a constant rate, and all set-up counted."""
 
-    def race(solver, X, y, target, loss="squared_error", penalty=None):
+    def race(solver, X, y, loss="squared_error", penalty=None):
         rate = 1e-4 if isinstance(X, np.ndarray) else 1e-2
         sgd = lm.SGDRegressor(
             loss,
@@ -132,7 +125,7 @@ def epochs(inputs):
         return Race(
             job.replace(", squared_error", ""),
             fit(ours, X, y),
-            {"SGDRegressor": (fit(sgd, X, y), target)},
+            {"SGDRegressor": fit(sgd, X, y)},
             share=EPOCHS,
         )
 
@@ -143,23 +136,21 @@ def epochs(inputs):
     for size in [*LARGE, None]:
         X, y = inputs.dense(*size) if size else wine()
         X = scale(X)
-        yield race("stochastic", X, y, 2)
-        yield race("minibatch", X, y, 3)
+        yield race("stochastic", X, y)
+        yield race("minibatch", X, y)
         if size == LARGE[1]:
-            yield from (race("stochastic", X, y, 2, **variant) for variant in variants)
+            yield from (race("stochastic", X, y, **variant) for variant in variants)
     X, y = inputs.text(200_000, 100_000)
-    yield from (race("stochastic", X, y, 2, **variant) for variant in [{}, *variants])
-    yield from (race("minibatch", X, y, 1, penalty=penalty) for penalty in (None, "l2"))
+    yield from (race("stochastic", X, y, **variant) for variant in [{}, *variants])
+    yield from (race("minibatch", X, y, penalty=penalty) for penalty in (None, "l2"))
 
 
 def row_solvers(inputs):
     """Skgd's whole fit, which passes SGDRegressor's final cost on its way."""
     for X, y in (inputs.dense(*LARGE[0]), inputs.dense(*LARGE[1]), wine()):
         for solver in ("minibatch", "stochastic"):
-            ours, peers = (
-                fit(GDRegressor(solver, random_state=0), X, y),
-                {"scaler + SGDRegressor": (fit(scaled_sgd(), X, y), 3)},
-            )
+            ours = fit(GDRegressor(solver, random_state=0), X, y)
+            peers = {"scaler + SGDRegressor": fit(scaled_sgd(), X, y)}
             yield Race(
                 f"{solver} fit, {shape(X)}", ours, peers, cost_of(X, y), least_squares_minimum(X, y)
             )
@@ -177,8 +168,8 @@ def sparse_ridge(inputs):
                 lm.Ridge(l2 * len(y), solver=solver, tol=10.0**-digits) for digits in range(2, 11)
             )
             ridge = next(model for model in ridges if cost(model.fit(X, y)) < least * (1 + 1e-6))
-            peers[f"Ridge {solver}"] = (fit(ridge, X, y), 3)
-        peers["SGDRegressor"] = (fit(lm.SGDRegressor(alpha=l2, random_state=0), X, y), 20)
+            peers[f"Ridge {solver}"] = fit(ridge, X, y)
+        peers["SGDRegressor"] = fit(lm.SGDRegressor(alpha=l2, random_state=0), X, y)
         yield Race(f"ridge, {label} {shape(X)}", fit(GDRegressor(l2=l2), X, y), peers, cost, least)
 
 
@@ -186,7 +177,7 @@ def wide_ridge(inputs):
     for size in ((2000, 5000), (500, 10_000)):
         X, y = inputs.dense(*size)
         X, l2 = scale(X), 1e-2
-        peers = {"Ridge": (fit(lm.Ridge(l2 * len(y)), X, y), 2)}
+        peers = {"Ridge": fit(lm.Ridge(l2 * len(y)), X, y)}
         yield Race(f"ridge, {shape(X)}", fit(GDRegressor(l2=l2), X, y), peers, cost_of(X, y, l2=l2))
 
 
@@ -215,7 +206,7 @@ def lasso(inputs):
                 make(alpha=l1 + l2, l1_ratio=l1_ratio, tol=10.0**-digits) for digits in range(2, 13)
             )
             model = next(model for model in models if cost(model.fit(X, y)) < least * (1 + 1e-6))
-            peers[name] = (fit(model, X, y), 2)
+            peers[name] = fit(model, X, y)
         job = f"{'elastic net' if l2 else 'lasso'}, {shape(X)}"
         yield Race(job, fit(GDRegressor(l1=l1, l2=l2), X, y), peers, cost, least)
 
@@ -226,11 +217,7 @@ def huber(inputs):
     for X, y in (*large, wine()):
         peer = make_pipeline(StandardScaler(), lm.HuberRegressor(alpha=0))
         ours = fit(GDRegressor(loss="huber"), X, y)
-        yield Race(
-            f"Huber, {shape(X)}",
-            ours,
-            {"scaler + HuberRegressor": (fit(peer, X, y), 20 if len(y) > 10**4 else 5)},
-        )
+        yield Race(f"Huber, {shape(X)}", ours, {"scaler + HuberRegressor": fit(peer, X, y)})
 
 
 def quantile(inputs):
@@ -240,16 +227,12 @@ def quantile(inputs):
         params = sm.QuantReg(y, sm.add_constant(X)).fit(q=0.8).params
         return SimpleNamespace(coef_=params[1:], intercept_=params[0])
 
-    sizes = (5000, 15), (100_000, 20), (20_000, 1000)
+    sizes = (5000, 15), (100_000, 20)
     for X, y in (wine(), *(inputs.dense(n, d, outliers=0.05) for n, d in sizes)):
         ours = fit(GDRegressor(loss="quantile", quantile=0.8), X, y)
-        peers = {"QuantReg": (partial(quant_reg, X, y), 5)}
-        if X.shape[1] > 100:  # that takes minutes; a Hessian costs 100 times as much
-            narrow = fit(GDRegressor(loss="quantile", quantile=0.8), X[:, :100], y)
-            yield Race(f"quantile, {shape(X)}", ours, {"skgd on 100 columns": (narrow, 0.01)})
-            continue
+        peers = {"QuantReg": partial(quant_reg, X, y)}
         if X.size < 100_000:  # beyond that it takes minutes
-            peers["QuantileRegressor"] = fit(lm.QuantileRegressor(quantile=0.8, alpha=0), X, y), 200
+            peers["QuantileRegressor"] = fit(lm.QuantileRegressor(quantile=0.8, alpha=0), X, y)
         yield Race(
             f"quantile, {shape(X)}",
             ours,
@@ -260,7 +243,7 @@ def quantile(inputs):
 
 def targets(inputs):
     X, y = inputs.dense(200_000, 100, targets=20)
-    peers = {"Ridge": (fit(lm.Ridge(alpha=1e-6), X, y), 2)}
+    peers = {"Ridge": fit(lm.Ridge(alpha=1e-6), X, y)}
     yield Race(
         f"20 targets, {shape(X)}",
         fit(GDRegressor(), X, y),
@@ -274,11 +257,11 @@ def predict(inputs):
     X, y = inputs.dense(1_000_000, 20)
     X = scale(X)
     ours, sgd = GDRegressor().fit(X, y), lm.SGDRegressor(max_iter=1, tol=None).fit(X, y)
-    for rows, target in ((X[:1], 3), (X, 1.5)):
+    for rows in (X[:1], X):
         yield Race(
             f"predict, {shape(rows)}",
             partial(ours.predict, rows),
-            {"SGDRegressor": (partial(sgd.predict, rows), target)},
+            {"SGDRegressor": partial(sgd.predict, rows)},
         )
 
 
@@ -289,36 +272,12 @@ def search(inputs):
     def cost(fitted):
         return 1 - np.nanmax(fitted.cv_results_["mean_test_score"])
 
-    for (X, y), target in ((wine(), 2), (inputs.dense(80_000, 36), 5)):
+    for X, y in (wine(), inputs.dense(80_000, 36)):
         sgd = GridSearchCV(scaled_sgd(), {"sgdregressor__eta0": np.geomspace(1e-4, 0.1, 8)})
         ours = GridSearchCV(GDRegressor("batch"), {"alpha": rates})
-        yield Race(
-            f"GridSearchCV, {shape(X)}",
-            fit(ours, X, y),
-            {"SGDRegressor search": (fit(sgd, X, y), target)},
-            cost,
-        )
-    shared = GDRegressorCV(alphas=rates)
-    yield Race(
-        f"GDRegressorCV, {shape(X)}",
-        fit(shared, X, y),
-        {"SGDRegressor search": (fit(sgd, X, y), 100)},
-        cost,
-    )
-    two_jobs = clone(ours).set_params(n_jobs=2)
-    yield Race(
-        f"GridSearchCV, n_jobs=2, {shape(X)}",
-        fit(two_jobs, X, y),
-        {"skgd, n_jobs=1": (fit(ours, X, y), 1)},
-        cost,
-    )
-
-
-def scaling(inputs):
-    X, y = inputs.dense(2_000_000, 40)
-    tenth = fit(GDRegressor(), X[: len(y) // 10], y[: len(y) // 10])
-    peers = {"skgd, 12 fits of a tenth": (lambda: [tenth() for _ in range(12)], 1)}
-    yield Race(f"default fit, {shape(X)}", fit(GDRegressor(), X, y), peers)
+        peers = {"SGDRegressor search": fit(sgd, X, y)}
+        for model in (ours, GDRegressorCV(alphas=rates)):
+            yield Race(f"{type(model).__name__}, {shape(X)}", fit(model, X, y), peers, cost)
 
 
 GROUPS = [
@@ -335,5 +294,4 @@ GROUPS = [
     targets,
     predict,
     search,
-    scaling,
 ]

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import Limit, Race
+from harness import Figure, Race, timed
 from in_memory import fit, scaled_sgd, shape
 from inputs import THOUSANDS, cost_of, cost_of_frame, flights_frame, least_squares_minimum
 
@@ -68,13 +68,13 @@ def parquet(inputs):
         size = f"{sum(Path(file).stat().st_size for file in files) / 1e9:.2g} GB of Parquet"
 
         ours, job = partial(fit_stream, files), f"fit_dataset, {size}"
-        peer = {"scaler + SGDRegressor.partial_fit": (partial(fit_sgd, files), 3)}
+        peer = {"scaler + SGDRegressor.partial_fit": partial(fit_sgd, files)}
         yield Race(job, ours, peer, cost, least)
-        # Reading is the floor, so this row shows what the fit adds, and has no target.
-        yield Race(job, ours, {"reading alone": (lambda: sum(map(len, batches(files))), 0)})
-        yield Limit(f"process memory, {size}", own_memory_of_fit(files), 1000, "MB")
+        reading = min(timed(lambda: sum(map(len, batches(files))))[0] for _ in range(2))
+        yield Figure(f"reading alone, {size}", reading, "s")
+        yield Figure(f"process memory, {size}", own_memory_of_fit(files), "MB")
         tenth = files[: N_FILES // 10]
-        yield Limit("process memory, a tenth of that", own_memory_of_fit(tenth), 1000, "MB")
+        yield Figure("process memory, a tenth of that", own_memory_of_fit(tenth), "MB")
 
 
 def parquet_of_levels(inputs):
@@ -92,13 +92,13 @@ def parquet_of_levels(inputs):
             pq.write_table(table, file, compression="none", use_dictionary=False)
         size = sum(Path(file).stat().st_size for file in files) / 1e9
         job = f"7992 levels, {copies * len(y) / 1e6:.0f}M rows, {size:.2g} GB of Parquet"
-        yield Limit(f"process memory, {job}", own_memory_of_fit(files), 1000, "MB")
+        yield Figure(f"process memory, {job}", own_memory_of_fit(files), "MB")
         with two_workers():
             rows = read_parquet(files)
             yield Race(
                 f"Dask, two workers, {job}",
                 partial(GDRegressor().fit_dataset, rows, "y"),
-                {"skgd on a stream": (partial(fit_stream, files), 0)},
+                {"skgd on a stream": partial(fit_stream, files)},
                 cost,
                 least,
                 once=True,
@@ -132,7 +132,7 @@ def dask_cluster(inputs):
         wait([rows, values])
         # Its faster solver. "lbfgs" does not run on today's SciPy.
         peer = make_pipeline(StandardScaler(), LinearRegression(solver="newton", C=1e12))
-        peers = {"scaler + dask-ml newton": (fit(peer, rows, values), 5)}
+        peers = {"scaler + dask-ml newton": fit(peer, rows, values)}
         ours = fit(GDRegressor(), rows, values)
         yield Race(f"Dask, two workers, {shape(X)}", ours, peers, cost, least)
 

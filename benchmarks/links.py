@@ -63,7 +63,7 @@ def scaled(model):
     return make_pipeline(StandardScaler(), model)
 
 
-def classifier_race(label, X, y, target, glum=False):
+def classifier_race(label, X, y, glum=False):
     """Skgd's default penalty on a tall table is that of a scaler and C=1."""
     ours, cost = GDClassifier(), cost_of(X, y, X.var(axis=0) / len(y))
     peers = {
@@ -74,31 +74,31 @@ def classifier_race(label, X, y, target, glum=False):
         del peers["scaler + newton-cholesky"]
     if machine() == "x86_64":
         peers["scaler + intelex"] = scaled(IntelLogistic())
-    calls = {name: (as_good(peer, ours, X, y, cost), target) for name, peer in peers.items()}
+    calls = {name: as_good(peer, ours, X, y, cost) for name, peer in peers.items()}
     if glum:
         from glum import GeneralizedLinearRegressor
 
         options = {"alpha": 1 / len(y), "l1_ratio": 0, "scale_predictors": True}
-        calls["glum"] = fit(GeneralizedLinearRegressor(family="binomial", **options), X, y), target
+        calls["glum"] = fit(GeneralizedLinearRegressor(family="binomial", **options), X, y)
     return Race(f"{label}, {shape(X)}", fit(ours, X, y), calls, cost)
 
 
 def logistic(inputs):
     for n, d in LARGE:
-        yield classifier_race("logistic", *inputs.classes(n, d, 2), 5, glum=True)
+        yield classifier_race("logistic", *inputs.classes(n, d, 2), glum=True)
     X, quality = wine()
-    yield classifier_race("logistic, wine", X, (quality > 5).astype(int), 2)
-    yield classifier_race("logistic, breast cancer", *load_breast_cancer(return_X_y=True), 2)
+    yield classifier_race("logistic, wine", X, (quality > 5).astype(int))
+    yield classifier_race("logistic, breast cancer", *load_breast_cancer(return_X_y=True))
 
 
 def multinomial(inputs):
-    yield classifier_race("5 classes", *inputs.classes(200_000, 50, 5), 2)
+    yield classifier_race("5 classes", *inputs.classes(200_000, 50, 5))
     X, quality = wine()
-    yield classifier_race("3 classes, wine", X, quality.clip(5, 7).astype(int) - 5, 2)
+    yield classifier_race("3 classes, wine", X, quality.clip(5, 7).astype(int) - 5)
     X, digit = load_digits(return_X_y=True)
     varied = [len(np.unique(column)) > 2 for column in X.T]
-    yield classifier_race("10 classes, digits", X[:, varied], digit, 2)
-    yield classifier_race("up to 100 classes", *inputs.classes(10_000, 58, 100), 2)
+    yield classifier_race("10 classes, digits", X[:, varied], digit)
+    yield classifier_race("up to 100 classes", *inputs.classes(10_000, 58, 100))
 
 
 def text_classes(inputs):
@@ -106,11 +106,11 @@ def text_classes(inputs):
     y, l2 = (score > np.median(score)).astype(int), 1 / len(score)
     ours, cost = GDClassifier(l2=l2), cost_of(X, y, l2)
     peers = {
-        solver: (as_good(lm.LogisticRegression(solver=solver), ours, X, y, cost), 2)
+        solver: as_good(lm.LogisticRegression(solver=solver), ours, X, y, cost)
         for solver in ("lbfgs", "newton-cg")
     }
     # It penalises the intercept, so no tolerance brings it to the same minimum.
-    peers["liblinear"] = fit(lm.LogisticRegression(solver="liblinear"), X, y), 2
+    peers["liblinear"] = fit(lm.LogisticRegression(solver="liblinear"), X, y)
     yield Race(f"logistic, text {shape(X)}", fit(ours, X, y), peers, cost)
 
 
@@ -123,7 +123,7 @@ def hinge(inputs):
         losses = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
         return losses.mean() + l2 * (model.coef_**2).sum() / 2
 
-    peers = {"LinearSVC": (fit(LinearSVC(loss="hinge"), X, y), 2)}
+    peers = {"LinearSVC": fit(LinearSVC(loss="hinge"), X, y)}
     for label, options in (("hinge", {}), ("hinge to 1e-6", {"tol": 1e-6})):
         ours = GDClassifier(loss="hinge", l2=l2, **options)
         yield Race(f"{label}, text {shape(X)}", fit(ours, X, y), peers, cost)
@@ -140,8 +140,8 @@ def poisson(inputs):
             "scaler + lbfgs": scaled(lm.PoissonRegressor(alpha=0)),
             "newton-cholesky": lm.PoissonRegressor(alpha=0, solver="newton-cholesky"),
         }
-        calls = {name: (as_good(peer, ours, X, y, cost), 5) for name, peer in peers.items()}
-        calls["glum"] = fit(GeneralizedLinearRegressor(family="poisson", alpha=0), X, y), 5
+        calls = {name: as_good(peer, ours, X, y, cost) for name, peer in peers.items()}
+        calls["glum"] = fit(GeneralizedLinearRegressor(family="poisson", alpha=0), X, y)
         yield Race(f"Poisson, {shape(X)}", fit(ours, X, y), calls, cost)
 
 

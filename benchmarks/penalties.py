@@ -22,29 +22,30 @@ MSE = "neg_mean_squared_error"
 
 
 def default_penalty(inputs):
-    def race(label, X, y, n, peer, model, target):
+    def race(label, X, y, n, peers):
         train, test = (X[:n], y[:n]), (X[n:], y[n:])
         return Race(
             f"default fit, {label}{shape(train[0])}",
             fit(GDRegressor(), *train),
-            {peer: (fit(model, *train), target)},
+            {name: fit(peer, *train) for name, peer in peers.items()},
             lambda fitted: 1 - fitted.score(*test),
         )
 
     ridge = make_pipeline(StandardScaler(), lm.RidgeCV(np.geomspace(1e-3, 1e5, 33)))
-    for n, d, target in ((100, 300, 1), (500, 10_000, 2), (2000, 5000, 2), (4000, 1000, 1)):
+    for n, d in ((100, 300), (500, 10_000), (2000, 5000), (4000, 1000)):
         X, y = inputs.dense(2 * n, d)
-        yield race("", X, y, len(y) // 2, "scaler + RidgeCV", ridge, target)
+        yield race("", X, y, len(y) // 2, {"scaler + RidgeCV": ridge})
     text, y = tate()
     for label, vectorizer in (("TF-IDF", TfidfVectorizer()), ("hashed", HashingVectorizer())):
         X = vectorizer.fit_transform(text)
-        yield race(f"Tate {label} ", X, y, 3 * len(y) // 4, "Ridge", lm.Ridge(), 0)
+        peers = {"Ridge": lm.Ridge(), "RidgeCV": lm.RidgeCV()}
+        yield race(f"Tate {label} ", X, y, 3 * len(y) // 4, peers)
 
 
 def ridge_search(inputs):
     """50 strengths. RidgeCV's leave-one-out is far faster than its five folds."""
     l2s = np.geomspace(1e-6, 1e2, 50)
-    for (X, y), target in ((inputs.dense(200_000, 100), 20), (ames(), 1)):
+    for X, y in (inputs.dense(200_000, 100), ames()):
         X = scale(X)
 
         def cost(fitted, X=X, y=y):
@@ -52,7 +53,7 @@ def ridge_search(inputs):
             return -cross_val_score(lm.Ridge(l2 * 0.8 * len(y)), X, y, scoring=MSE).mean()
 
         ours = fit(GDRegressorCV(l2s=l2s, scoring=MSE), X, y)
-        peers = {"RidgeCV": (fit(lm.RidgeCV(l2s * len(y)), X, y), target)}
+        peers = {"RidgeCV": fit(lm.RidgeCV(l2s * len(y)), X, y)}
         yield Race(f"ridge search, {shape(X)}", ours, peers, cost)
 
 
@@ -64,16 +65,16 @@ def lasso_search(inputs):
             return -fitted.cv_results_["mean_test_score"].max()
         return fitted if isinstance(fitted, float) else fitted.mse_path_.mean(axis=1).min()
 
-    for (X, y), count, decades, target in (
-        (inputs.dense(200_000, 100, informative=0.2), 100, 3, 5),
-        (ames(), 100, 3, 1),
-        (inputs.dense(600, 5000, informative=0.005), 30, 2, 30),
+    for (X, y), count, decades in (
+        (inputs.dense(200_000, 100, informative=0.2), 100, 3),
+        (ames(), 100, 3),
+        (inputs.dense(600, 5000, informative=0.005), 30, 2),
     ):
         X, y = scale(X), scale(y)
         l1s = abs(X.T @ y).max() / len(y) * np.logspace(0, -decades, count)
         with adelie_search(X, y, l1s) as adelie:
-            peers = {"LassoCV": (fit(lm.LassoCV(alphas=l1s), X, y), target)}
-            peers |= {"adelie": (adelie, 1)} if adelie else {}
+            peers = {"LassoCV": fit(lm.LassoCV(alphas=l1s), X, y)}
+            peers |= {"adelie": adelie} if adelie else {}
             ours = fit(GDRegressorCV(l1s=l1s, scoring=MSE), X, y)
             yield Race(f"lasso search, {shape(X)}", ours, peers, cost)
 

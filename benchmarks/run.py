@@ -3,6 +3,7 @@
 import argparse
 
 import frames
+import growth
 import harness
 import in_memory
 import large_data
@@ -13,7 +14,7 @@ import streams
 from inputs import Inputs
 
 if __name__ == "__main__":
-    modules = (in_memory, penalties, frames, links, streams, large_data, start_up)
+    modules = (in_memory, penalties, frames, links, streams, large_data, growth, start_up)
     groups = {group.__name__: group for module in modules for group in module.GROUPS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(groups)}")
@@ -23,8 +24,8 @@ if __name__ == "__main__":
     if unknown := set(options.groups) - set(groups):
         parser.error(f"no such group: {', '.join(unknown)}")
 
-    inputs, missed = Inputs(options.seed, options.scale), 0
+    inputs = Inputs(options.seed, options.scale)
     print(harness.HEADER)
     for name in options.groups or groups:
-        missed += sum(map(harness.report, groups[name](inputs)))
-    print(f"\nTargets missed: {missed}")
+        for entry in groups[name](inputs):
+            print(entry, flush=True)

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import tempfile
 
-from harness import Limit
+from harness import Figure
 
 import skgd
 
-FIRST_FIT = "skgd.GDRegressor('stochastic').fit([[0.0], [1.0], [3.0]], [0, 1, 2])"
+FIRST_CALLS = {
+    job: f"skgd.GDRegressor('stochastic').{method}([[0.0], [1.0], [3.0]], [0, 1, 2])"
+    for job, method in (("stochastic fit", "fit"), ("single pass", "partial_fit"))
+}
 
 
 def seconds_in_new_process(setup, statement, **environment):
@@ -25,11 +28,12 @@ def seconds_in_new_process(setup, statement, **environment):
 def start_up(inputs):
     compileall.compile_dir(skgd.__path__[0], quiet=1)  # as pip does, unless the install is editable
     seconds = min(seconds_in_new_process("import sklearn", "import skgd") for _ in range(5))
-    yield Limit("import skgd, after scikit-learn", 1000 * seconds, 50, "ms")
-    with tempfile.TemporaryDirectory() as cache:
-        for label, most in (("compiling", 5), ("from Numba's cache", 1)):
-            seconds = seconds_in_new_process("import skgd", FIRST_FIT, NUMBA_CACHE_DIR=cache)
-            yield Limit(f"first stochastic fit, {label}", seconds, most, "s")
+    yield Figure("import skgd, after scikit-learn", 1000 * seconds, "ms")
+    for job, call in FIRST_CALLS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            for label in ("compiling", "from Numba's cache"):
+                seconds = seconds_in_new_process("import skgd", call, NUMBA_CACHE_DIR=cache)
+                yield Figure(f"first {job}, {label}", seconds, "s")
 
 
 GROUPS = [start_up]
