@@ -101,3 +101,10 @@ def test_a_stream_learns_on_identically_after_skops(model, rows):
     for start in (200, 300):
         assert_array_equal(learn(loaded, start).coef_, learn(model, start).coef_)
     assert_array_equal(loaded.predict(rows), model.predict(rows))
+
+
+def test_the_weights_of_boolean_labels_survive_skops():
+    model = GDClassifier(class_weight={False: 5.0, True: 1.0})
+    assert_array_equal(
+        through_skops(model).fit(X, GRADES > 5).coef_, model.fit(X, GRADES > 5).coef_
+    )

@@ -13,6 +13,7 @@ TALL = 10  # rows for each column, or columns at most, with which least squares 
 _LIGHT, _FORGOTTEN = 1e-2, 1e-6  # of a typical weight: a row that hardly counts, or never will
 _PROBE = 16  # rows, in which most columns show a third value
 _TWO_VALUES = 1e-6  # by which such a column's variance may miss its bound
+_SPARSE = 0.5  # the most of its values that a column of levels or words stores
 # Word counts and TF-IDF stay under the first root mean square, and near the columns' median.
 _LARGEST, _LEAST_SHARE, _TYPICAL = 10.0, 1 / 30, (0.01, 1.0)
 
@@ -60,6 +61,10 @@ class Census(NamedTuple):
         # The census may have begun after the first rows, which are then taken to be alike.
         return np.count_nonzero(weights >= _LIGHT * weights @ weights) * total / self.weights.sum()
 
+    def indicators(self, moments: Moments) -> Array:
+        """Which columns have two values or are sparse, as levels and words do."""
+        return self._has_two_values(moments) | (self.density <= _SPARSE)
+
     def scales(self, moments: Moments) -> Array:
         """Each column's standard deviation; but an indicator's range, and 1 for a sparse column.
 
@@ -67,11 +72,9 @@ class Census(NamedTuple):
         column in units of its own, such as an amount of money, is brought to the others' size.
         """
         mean, std = moments.mean[: len(self.low)], moments.std[: len(self.low)]
-        # Only a column of two values has a variance of (mean - low) (high - mean).
-        bound = (mean - self.low) / std * ((self.high - mean) / std)
-        scales = np.where(abs(bound - 1) < _TWO_VALUES, self.high - self.low, std)
+        scales = np.where(self._has_two_values(moments), self.high - self.low, std)
         scales = np.where(std > 0, scales, abs(mean) + (mean == 0))
-        is_sparse = self.density <= 0.5
+        is_sparse = self.density <= _SPARSE
         scales[is_sparse] = 1.0
         if (used := is_sparse & (self.squares > 0)).any():
             sizes = np.sqrt(self.squares[used] / self.density[used])
@@ -79,6 +82,11 @@ class Census(NamedTuple):
             is_plain = (sizes <= _LARGEST) & (sizes >= _LEAST_SHARE * typical)
             scales[used] = np.where(is_plain, 1.0, sizes / typical)
         return scales
+
+    def _has_two_values(self, moments: Moments) -> Array:
+        """Only such a column has a variance of (mean - low) (high - mean)."""
+        mean, std = moments.mean[: len(self.low)], moments.std[: len(self.low)]
+        return abs((mean - self.low) / std * ((self.high - mean) / std) - 1) < _TWO_VALUES
 
 
 def may_be_few(n_rows: float, rows: Source) -> bool:

@@ -42,11 +42,8 @@ class Chunked(Source):
         self.n_targets = self.targets.width(n_columns)
         if not isinstance(encoding := reading.features, Encoding):
             return
-        self.encoding, self.names, self.precision = (
-            encoding,
-            encoding.lazy_names,
-            encoding.precision,
-        )
+        self.encoding, self.names = encoding, encoding.lazy_names
+        self.precision = encoding.precision
         self.n_features, self.sparse = int(encoding.starts[-1]), bool(encoding.groups)
 
 

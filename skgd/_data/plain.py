@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 
 from .matrix import EPS, Array
+from .table import Table
 
 FLOAT = np.dtype(np.float64)
 NO_WEIGHTS = np.empty(0)
@@ -51,3 +52,12 @@ def plain_rows(X: Any, width: int) -> Rows | None:
         return tuple.__new__(Rows, (data.ravel(), _NO_INDICES, _NO_INDPTR, shape[0], precision))
     indices, indptr = np.ascontiguousarray(X.indices, np.int32), X.indptr.astype(np.int64)
     return Rows(data.ravel(), indices, indptr, shape[0], precision)
+
+
+def plain_block(table: Table, dense: bool = False) -> tuple[Rows, Array, Array]:
+    """A table's rows, targets and weights."""
+    X, y, weight = table.block()
+    values = X.toarray() if dense else X.values if table.sparse else np.asarray(X.values)
+    rows: Any = plain_rows(values, table.n_features)
+    rows = rows._replace(precision=float(np.max(table.precision)))
+    return rows, np.ascontiguousarray(y), NO_WEIGHTS if weight is None else weight.ravel()

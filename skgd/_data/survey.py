@@ -111,17 +111,12 @@ def _survey(name: Any, values: Values, weight: Array | None) -> Column:
     def total(values: Array) -> Array:
         return values.sum(axis=0, dtype=float) if weight is None else weight @ values
 
-    sums, totals = (
-        total(array),
-        np.full(array.shape[1], len(array) if weight is None else weight.sum(), float),
-    )
+    sums = total(array)
+    totals = np.full(array.shape[1], len(array) if weight is None else weight.sum(), float)
     if (has_gaps := np.isnan(sums)).any():
         is_gap = np.isnan(array)
-        sums, totals, has_gaps = (
-            total(np.where(is_gap, 0, array)),
-            total(~is_gap),
-            is_gap.any(axis=0),
-        )
+        sums, totals = total(np.where(is_gap, 0, array)), total(~is_gap)
+        has_gaps = is_gap.any(axis=0)
     if not totals.any():
         return Column(name, GAPS, {None: 0})
     return Column(name, kind, None, 0, sums * reciprocal(totals), totals, has_gaps, precision)

@@ -42,7 +42,14 @@ from .parameters import (
     rules_of,
 )
 from .steps import Steps
-from .stored import FORMAT_VERSION, encoding_from_plain, encoding_to_plain, migrated, with_levels_as
+from .stored import (
+    FORMAT_VERSION,
+    encoding_from_plain,
+    encoding_to_plain,
+    migrated,
+    with_integer_labels,
+    with_levels_as,
+)
 
 _TOL, _SLOW_TOL = 1e-6, 1e-4  # the second for descents that gain digits only slowly
 
@@ -102,7 +109,7 @@ class LinearModel(Steps, BaseEstimator, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # skops writes a dict as JSON, whose keys cannot be None, booleans or dates.
-        return with_levels_as(list, super().__getstate__())
+        return with_integer_labels(with_levels_as(list, super().__getstate__()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(with_levels_as(positions_of, migrated(state)))
@@ -132,10 +139,8 @@ class LinearModel(Steps, BaseEstimator, ABC):
         if isinstance(tol, str):
             slow = not loss.smooth or (solver != "batch" and textbook)
             tol = _SLOW_TOL if slow and self.stop == "optimum" else _TOL
-        names, shape = (
-            vars(self).get("feature_names_in_"),
-            (loss.n_targets(rows.n_targets), rows.n_features),
-        )
+        names = vars(self).get("feature_names_in_")
+        shape = loss.n_targets(rows.n_targets), rows.n_features
         require_memory(*shape, "coef_ would hold {} x {} values", "Use fewer columns or targets.")
         automatic = isinstance(self.l2, str)
         l1 = read_strengths("l1", self.l1, names, shape, rows.encoding)

@@ -56,10 +56,8 @@ def squared_score(fold: Fold, scoring: str | None, train: Moments | None, mean: 
             coef, intercept = np.concatenate(coef[unknown]), intercept[unknown].ravel()
 
             def of_block(block: Block) -> Array:
-                y, eta = (
-                    np.tile(block.y[:, : len(variance)], unknown.sum()),
-                    block.X @ coef.T + intercept,
-                )
+                y = np.tile(block.y[:, : len(variance)], unknown.sum())
+                eta = block.X @ coef.T + intercept
                 return block.total(((mean(eta + block.y[:, -1:]) if mean else eta) - y) ** 2)
 
             error[unknown] = fold.test.reduce(of_block).reshape(-1, len(variance)) / moments.total
@@ -109,10 +107,8 @@ def scorer_score(
 ) -> Score:
     """Show a scikit-learn scorer each fit as `model`, with some rows of X, y and the weights."""
     X, y, weight = (None if each is None else _safe_indexing(each, rows) for each in data)
-    options, flat = (
-        {} if weight is None else {"sample_weight": weight},
-        np.ndim(data[1]) == 1 and not is_classifier(model),
-    )
+    options = {} if weight is None else {"sample_weight": weight}
+    flat = np.ndim(data[1]) == 1 and not is_classifier(model)
 
     def score(trial: Trial) -> float:
         own: Any = trial.params

@@ -105,10 +105,8 @@ class Search(LinearModel):
                     read_weights(sample_weight, table.n_rows),
                     read_offset(offset, table.n_rows),
                 )
-                rows, local = (
-                    require_weight(table),
-                    Local._make([table, *indexable(X, y, groups), *by_row]),
-                )
+                rows = require_weight(table)
+                local = Local._make([table, *indexable(X, y, groups), *by_row])
             check_columns(self, X, reset=True)
             outcome = self._search(rows, flat, local)
         warn_if_short(*outcome)
@@ -282,10 +280,8 @@ class Search(LinearModel):
         """Fit with the preferred candidate, or with the next if that diverges on all the rows."""
         results = self.cv_results_
         score, usable = results["mean_test_score"], ~results["diverged"]
-        best, candidates = (
-            np.argmin(results["rank_test_score"]),
-            list(map(_candidate, results["params"])),
-        )
+        best = np.argmin(results["rank_test_score"])
+        candidates = list(map(_candidate, results["params"]))
         close = score >= score[best] - results["std_test_score"][best] / max(n_folds - 1, 1) ** 0.5
         close &= [candidate[1:] == candidates[best][1:] for candidate in candidates]
         preference = np.lexsort((-score, np.where(close, results["mean_epochs"], np.inf)))

@@ -60,6 +60,14 @@ def with_levels_as(form: Callable[[Any], Any], attributes: dict[str, Any]) -> di
     return attributes | {"_encoding": plain | {"columns": columns}}
 
 
+def with_integer_labels(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A model's attributes with 0 and 1 for any booleans in `class_weight`, which they equal."""
+    if not isinstance(factors := attributes.get("class_weight"), dict):
+        return attributes
+    labels = (int(label) if isinstance(label, bool | np.bool) else label for label in factors)
+    return attributes | {"class_weight": dict(zip(labels, factors.values(), strict=True))}
+
+
 def migrated(attributes: dict[str, Any]) -> dict[str, Any]:
     """A pickled model's attributes, in today's format."""
     # An unfitted model has no version, but its parameters tell.

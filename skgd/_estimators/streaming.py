@@ -253,12 +253,8 @@ class Streaming(LinearModel):
 
     def _linear_predictor(self, X: Any) -> Array | None:
         own = self.__dict__
-        if (
-            "_learner" not in own
-            or "coef_" in own
-            or "feature_names_in_" in own
-            or own["_encoding"]
-        ):
+        is_taught = "_learner" in own and "coef_" not in own  # which the user may have edited
+        if not is_taught or "feature_names_in_" in own or own["_encoding"]:
             return None
         if type(X) is np.ndarray:
             if X.size > _FEW_VALUES:

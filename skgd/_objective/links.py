@@ -109,10 +109,8 @@ class Tweedie(LinkLoss):
     has_offset = True
 
     def evaluate(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        p, (rising, falling) = (
-            self.power,
-            tweedie_terms(y, eta, self.power, self.shift, self.factor),
-        )
+        p = self.power
+        rising, falling = tweedie_terms(y, eta, p, self.shift, self.factor)
         slope = rising - falling
         if p == 1:
             return slope - falling * (eta - np.log(y + (y == 0)) + self.shift), slope

@@ -122,9 +122,8 @@ def _kernel(derivative: Any, secant: Any, formula: Any, joint: bool) -> Callable
                         theta[p], previous[p] = update(theta[p], g, alpha, momentum, previous[p])
                 else:
                     for k in range(width):
-                        theta[start + k] = update(theta[start + k], slope * z[k], alpha, 0.0, 0.0)[
-                            0
-                        ]
+                        p, g = start + k, slope * z[k]
+                        theta[p], _ = update(theta[p], g, alpha, 0.0, 0.0)
             if not has_memory:
                 if not smooth:
                     for j in range(len(theta)):

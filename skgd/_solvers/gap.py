@@ -46,10 +46,8 @@ def assess(
     `truncated` is J without the part that gross outliers add. They add the same to any sensible
     fit, and would make a poor one look close.
     """
-    rounding, floor = (
-        objective.loss.at_residual(objective.rounding(theta)),
-        exact_fit_floor(objective),
-    )
+    rounding = objective.loss.at_residual(objective.rounding(theta))
+    floor = exact_fit_floor(objective)
     excess = np.maximum(np.minimum(excess, cost) - rounding, 0.0)
     least = np.maximum((cost if truncated is None else truncated) - excess, 0.0)
     gap, forgone = excess / (least + floor), ignored / (np.maximum(least - ignored, 0.0) + floor)

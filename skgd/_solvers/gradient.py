@@ -101,8 +101,9 @@ def stochastic_descent(
     """Descend J with a few rows in each step, for at most so many epochs."""
     # An epoch that begins before its start's J is known may turn out not to be wanted. So the steps
     # have a state of their own, and `state` stays that of the point that was yielded.
-    own, overlaps = deepcopy(state), _overlaps(objective, optimizer)
-    later = epochs(objective, theta, optimizer, own if overlaps else state, rng)
+    overlaps = _overlaps(objective, optimizer)
+    own = deepcopy(state) if overlaps else state
+    later = epochs(objective, theta, optimizer, own, rng)
     for _ in range(n_epochs):
         if overlaps:
             following, cost = together(partial(next, later), partial(objective.value, theta))
@@ -184,11 +185,8 @@ def _epoch(
 ) -> tuple[Array, Array]:
     """One step for each mini-batch."""
     loss, penalty, size = objective.loss, objective.penalty, optimizer.batch_size or 1
-    rule, record, skips_zeros = (
-        optimizer.rule,
-        optimizer.record,
-        optimizer.skips_zeros and not loss.joint,
-    )
+    rule, record = optimizer.rule, optimizer.record
+    skips_zeros = optimizer.skips_zeros and not loss.joint
     momentum, is_plain = rule.heavy_ball, rule.formula is plain
     lazy, scratch = LazyPenalty(penalty, rule, state), np.empty(len(theta), np.int32)
     thetas, costs = [], []

@@ -198,9 +198,10 @@ class _Model:
         hessian, step = self.hessian, np.zeros_like(gradient)
         if not self.dense:
             jacobi = hessian.jacobi(variance * hessian.mass)
-            return truncated_cg(
+            step, *_ = truncated_cg(
                 lambda v: hessian.matvec(v) * free, jacobi, gradient * free, goal, _CG_PASSES
-            )[0]
+            )
+            return step
         # The shift turns a flat direction into a long step, which ends at the first zero.
         inverse = shifted_cholesky(
             self.dense.matrix[free][:, free], hessian.scale[free], ROOT_ERROR

@@ -251,10 +251,8 @@ def _step_on_copy(
 def _newton_step(
     objective: Objective, hessian: Hessian, point: Point, state: State, goal: float, limits: Limits
 ) -> Step:
-    (gradient, intercept_decrease), coef = (
-        hessian.reduce(point.gradient),
-        state.theta[: len(hessian.l2)],
-    )
+    gradient, intercept_decrease = hessian.reduce(point.gradient)
+    coef = state.theta[: len(hessian.l2)]
     if objective.penalty.smooth:
         step = hessian.solve(gradient, coef, point.variance, goal)
     else:

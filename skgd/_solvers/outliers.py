@@ -50,10 +50,8 @@ def without_huge_rows(objective: Objective) -> Iterator[Objective]:
     """J without the rows that dominate a column: for each such column, and then for all."""
     if not has_huge_rows(objective):
         return
-    (typical, ratios), (rows, moments) = (
-        typical_sizes(objective.data),
-        (objective.data.rows, objective.data.moments),
-    )
+    typical, ratios = typical_sizes(objective.data)
+    rows, moments = objective.data.rows, objective.data.moments
     dominated = np.flatnonzero(ratios > _MISLEADING)
 
     def lighten(columns: Array, block: Block) -> Block:

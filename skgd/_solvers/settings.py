@@ -1,7 +1,7 @@
 """What the solvers are told of an estimator's parameters."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,3 +69,7 @@ class Settings(NamedTuple):
         """The gap at which automatic steps have nothing left to do."""
         finest = _FINEST_GAP if self.loss.smooth else _FINEST_GAP_WITH_KINK
         return max(self.tol, finest) if self.stop == "optimum" and self.tol else finest
+
+    def remaining(self, age: Any) -> Any:
+        """The share of its weight that a row has left once so many later rows have come."""
+        return 0.5 ** (age / self.half_life) if self.half_life else 1.0

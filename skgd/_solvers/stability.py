@@ -255,11 +255,8 @@ class Stability:
 
     def _longest_row(self) -> float:
         """The largest weighted squared norm of a row of Z."""
-        rows, scaling, moments = (
-            self._steepest_rows(),
-            self.objective.shifted[1],
-            self.objective.data.moments,
-        )
+        rows, scaling = self._steepest_rows(), self.objective.shifted[1]
+        moments = self.objective.data.moments
         center, weights = scaling.center, scaling.inverse_scale**2
 
         def of_block(block: Block) -> float:

@@ -43,9 +43,7 @@ def resolve_penalty(
     """One target's penalty on all the user's columns, of which the data may have only some."""
     penalty = settings.penalty.map(lambda each: each[target] if each.ndim > 1 else each)
     l1, l2 = penalty[:2]
-    is_needed = (
-        not is_tall(data) or isinstance(settings.loss, ClassLoss) if settings.choose_l2 else False
-    )
+    is_needed = settings.choose_l2 and (isinstance(settings.loss, ClassLoss) or not is_tall(data))
     choose = is_needed and not np.any(l1)
     if not choose and not settings.has_unitless_strength:
         return penalty
@@ -75,9 +73,8 @@ def column_scales(data: Data) -> Any:
 def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> float:
     """The strength for squared error, times the loss's curvature at the size of the noise."""
     has_root = data.moments.root is not None or root_for_penalty(data.rows)
-    choose: Callable[..., Choice] = by_evidence if has_root else by_validation
-    if data.rows.groups:
-        choose = partial(_for_frame, choose, _FREE_BY_EVIDENCE if has_root else _FREE_BY_VALIDATION)
+    way = (by_evidence, _FREE_BY_EVIDENCE) if has_root else (by_validation, _FREE_BY_VALIDATION)
+    choose = partial(_shared_or_apart, *way)
     if isinstance(settings.loss, ClassLoss):
         return _for_classes(choose, data, target, scales, settings)
     if isinstance(settings.loss, Tweedie):
@@ -91,7 +88,7 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> floa
     return strength * settings.loss.typical_curvature(noise)
 
 
-def _for_frame(
+def _shared_or_apart(
     choose: Callable[..., Choice],
     share: float,
     data: Data,
@@ -103,11 +100,11 @@ def _for_frame(
 
     Levels that tell nothing call for a strength that would erase the difference of two numbers.
     """
-    shared, shares = choose(data, target, scales, intercept), np.full(data.rows.n_features, share)
-    for group in data.rows.groups:
-        shares[group] = 1.0
-    if not 0 < TALL * np.count_nonzero(shares < 1) <= data.moments.n_rows:
+    shared, moments = choose(data, target, scales, intercept), data.moments
+    is_number = ~data.census.indicators(moments) & (moments.std[: data.rows.n_features] > 0)
+    if not 0 < TALL * np.count_nonzero(is_number) <= moments.n_rows:
         return shared
+    shares = np.where(is_number, share, 1.0)
     apart = choose(data, target, scales * shares**0.5, intercept)
     is_better = apart.misfit < shared.misfit - _CLEARLY_BETTER
     return apart._replace(strength=apart.strength * shares) if is_better else shared
@@ -123,10 +120,8 @@ def _for_classes(
         typical, ratios = typical_sizes(data)
         if not settings.unitless[1] or ratios.max() <= DOMINATED:
             return 1 / moments.n_rows
-        return (
-            np.where(ratios > DOMINATED, np.minimum(_SPREAD * typical / scales, 1) ** 2, 1)
-            / moments.n_rows
-        )
+        shares = np.minimum(_SPREAD * typical / scales, 1) ** 2
+        return np.where(ratios > DOMINATED, shares, 1) / moments.n_rows
     shares = moments.mean[data.rows.n_features :]
     strengths = []
     for each in np.argsort(-shares, kind="stable")[:_CLASSES] if loss.joint else [target]:

@@ -20,7 +20,7 @@ that lack its column when it is next read, as one proximal step.
 
 from collections.abc import Callable
 from functools import cache
-from math import ceil, expm1, log
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,7 +177,7 @@ class Adaptive(NamedTuple):
         strengths = np.empty((len(penalties), width, 2))
         for own, penalty in zip(strengths, penalties, strict=True):
             own[:, 0], own[:, 1] = penalty[:2]
-        lowest, half_life = settings.penalty.lowest, settings.half_life
+        lowest = settings.penalty.lowest
         is_same = np.array_equal(strengths, self.strengths) and lowest == self.stream["lowest"]
         if self.stream["is_penalised"] and not is_same:  # the rows so far have had the old one
             new = self._with_coef(np.flatnonzero(self._columns["seen"][:, 0]), self.coef(pending=0))
@@ -185,10 +185,8 @@ class Adaptive(NamedTuple):
             new = self._replace(totals=self.totals.copy())
         stream = new.stream
         stream["is_penalised"], stream["lowest"] = settings.penalty.active, lowest
-        stream["fading"] = -expm1(-log(2) / half_life) if half_life else 0.0
-        stream["shuffle"] = (
-            settings.shuffle and not half_life
-        )  # under which the order has a meaning
+        stream["fading"] = 1 - settings.remaining(1)
+        stream["shuffle"] = settings.shuffle and not settings.half_life  # or else order matters
         return new._replace(strengths=strengths)
 
     def serves(self, settings: Settings) -> bool:
@@ -225,6 +223,11 @@ class Adaptive(NamedTuple):
         table = _zeros(plain["d"], len(plain["strengths"]))
         table[plain["used"]] = plain["table"]
         return cls(table, np.array(plain["totals"]), np.array(plain["strengths"]))
+
+    @property
+    def mean_error(self) -> float:
+        """None is kept, since `moments` are only estimates."""
+        return 0.0
 
     @property
     def stream(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.moments import Moments, require_finite
-from .._data.plain import NO_WEIGHTS, Rows, plain_rows
+from .._data.plain import plain_block
 from .._data.table import Table
 from .._objective.objective import Data
 from .._objective.penalty import Penalty
@@ -45,7 +45,7 @@ def ready_learner(
 
 
 def _new_learner(table: Table, state: OnlineState, params: Any, settings: Settings) -> Adaptive:
-    rows, n_targets = _rows_of(table)[0], settings.loss.n_targets(table.n_targets)
+    rows, n_targets = plain_block(table)[0], settings.loss.n_targets(table.n_targets)
     learner = Adaptive.blank(table.n_features, n_targets, rows, settings, state.seed)
     fitted = [each.epsilon for each in state.targets if each.epsilon_scale == inf]
     if settings.epsilon is None and fitted:
@@ -59,7 +59,7 @@ def learn_adaptively(
     table: Table, learner: Adaptive, settings: Settings, on_failure: Callable[[Any], None]
 ) -> tuple[Adaptive, Array | None, Array | None]:
     """The learner after a step on each row; and the path and the steps' costs, if asked for."""
-    (rows, y, weight), by_step = _rows_of(table), settings.store_path == "steps"
+    (rows, y, weight), by_step = plain_block(table), settings.store_path == "steps"
     parts = [(rows, y, weight)]
     if by_step:
         require_room(len(y), table.n_features, len(learner.strengths))
@@ -76,14 +76,8 @@ def learn_adaptively(
             raise ValueError("The coefficients overflow float64. Bring X and y to closer units.")
         learner = taught
         if by_step:
-            size, l1, l2 = abs(path[-1][:, :-1]), *np.moveaxis(learner.strengths, -1, 0)
-            costs.append(learner.costs()[0] + np.sum(size * (l1 + l2 / 2 * size)))
+            penalty = Penalty.of(learner.strengths[..., 0], learner.strengths[..., 1], False)
+            costs.append(learner.costs()[0] + np.sum(penalty.value(path[-1][:, :-1])))
         if path:
             path.append(learner.params())
     return learner, np.array(path) if path else None, np.array(costs) if by_step else None
-
-
-def _rows_of(table: Table) -> tuple[Rows, Array, Array]:
-    X, y, weight = table.block()
-    rows: Any = plain_rows(X.values if table.sparse else np.asarray(X.values), table.n_features)
-    return rows, np.ascontiguousarray(y), NO_WEIGHTS if weight is None else weight.ravel()

@@ -10,7 +10,7 @@ from .._data.census import TALL
 from .._data.columns import Columns
 from .._data.matrix import Array
 from .._data.moments import Moments
-from .._data.plain import NO_WEIGHTS, plain_rows
+from .._data.plain import plain_block
 from .._data.table import Table
 from .._objective.objective import Data
 from .._solvers.fit import Result, descend
@@ -20,7 +20,7 @@ from .._solvers.settings import Settings
 from . import recursive
 from .one_pass import History, TargetState, one_pass
 from .recursive import Recursive
-from .state import OnlineState, aged_rows, census_with, forgetting, with_rows
+from .state import OnlineState, aged_rows, census_with, with_rows
 
 _NARROW_SPARSE = 100  # columns, up to which a root costs so little that sparse rows get one too
 
@@ -49,11 +49,7 @@ def rotated_in(
         if not is_exact(table, state, settings) or table.n_rows > limit * moments.n_rows:
             return None
         learner = Recursive.of(state, table.n_features, l2, limit, settings)
-    X, y, weight = table.block()
-    rows: Any = plain_rows(X.toarray(), table.n_features)
-    rows = rows._replace(precision=float(np.max(table.precision)))
-    weight = NO_WEIGHTS if weight is None else weight.ravel()
-    if not (taught := learner.learn(rows, np.ascontiguousarray(y), weight, None)):
+    if not (taught := learner.learn(*plain_block(table, dense=True), None)):
         return None
     n_rows = taught.values[recursive.N_ROWS]
     census = state.census and census_with(state, aged_rows(table, settings), n_rows, settings)
@@ -117,7 +113,7 @@ def _learn(
         return descend(problems, None, state.seed, has_rows=False), state
 
     seed = state.seed, state.calls
-    history = History(whole, census, columns, forgetting(table, settings), seed)
+    history = History(whole, census, columns, settings.remaining(table.n_rows), seed)
     data, results = Data(table, recent), []
     own_targets = settings.loss.targets(data.n_targets)
     targets = tuple(map(replace, state.targets)) or tuple(

@@ -71,7 +71,7 @@ class Recursive(NamedTuple):
     @classmethod
     def of(cls, state: Any, d: int, l2: Any, limit: float, settings: Settings) -> Recursive:
         """From an `OnlineState` that has a root, and the strengths that were used on it."""
-        moments, half_life = state.moments, settings.half_life
+        moments = state.moments
         width, curvature = len(moments.mean), settings.loss.typical_curvature(0.0)
         inverse, is_upper = reciprocal(moments.std), _is_upper(d, width)
         # A constant column needs a pivot too, and keeps its coefficient of 0 under any penalty.
@@ -85,7 +85,7 @@ class Recursive(NamedTuple):
             np.zeros((width - d) * (2 * d + 1)),
             *(each[is_upper] * moments.total**0.5 for each in triangles),
         ]
-        forgetting, grows = 0.5 ** (1 / half_life) if half_life else 1.0, settings.penalty.active
+        forgetting, grows = settings.remaining(1), settings.penalty.active
         constants = (forgetting, limit, grows, np.max(state.precision), curvature, settings.epsilon)
         fixed = np.concatenate([constants, moments.std, inverse, strength])
         return cls(np.concatenate(values), fixed, d, width - d)

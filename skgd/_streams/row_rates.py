@@ -103,11 +103,8 @@ def set_rate(stream: Any, target: Any) -> None:
     else:
         gain = min(max(np.sqrt(2) * target.spread / target.slope, 1.0), _MOST_GAIN)
         std = max(target.y_std, 1 / np.sqrt(stream.rows + 3))  # as if a class had been seen once
-        rate = (
-            (_MARGIN_REACH if stream.family == at.MARGIN else _LOGIT_REACH)
-            * gain
-            / np.sqrt(std / 2)
-        )
+        reach = _MARGIN_REACH if stream.family == at.MARGIN else _LOGIT_REACH
+        rate = reach * gain / np.sqrt(std / 2)
     target.rate = rate / np.sqrt(stream.mean_count)
 
 

@@ -70,8 +70,7 @@ class OnlineState:
         """With the moments that a learner knows, if there is one and they have not been kept."""
         if self.moments or not learner:
             return self
-        error = getattr(learner, "mean_error", 0.0)
-        return replace(self, moments=learner.moments(), mean_error=error)
+        return replace(self, moments=learner.moments(), mean_error=learner.mean_error)
 
     def map_columns(self, function: Callable[[Array], Array]) -> OnlineState:
         """A copy, with the function applied to each array that has an entry for each column."""
@@ -140,7 +139,7 @@ def with_rows(
     """The state with more rows in its statistics, and those rows' own moments."""
     aged = aged_rows(table, settings) if exact else table
     recent = with_root(aged) if exact else column_moments(table)
-    whole, mean_error = _merged(state, recent, forgetting(table, settings), table.n_features)
+    whole, mean_error = _merged(state, recent, settings.remaining(table.n_rows), table.n_features)
     table.precision = np.maximum(table.precision, state.precision)
     choosing = exact and settings.choose_l2 and may_be_few(whole.n_rows, table)
     needs_census = choosing or settings.has_unitless_strength
@@ -158,12 +157,7 @@ def with_rows(
 def census_with(state: OnlineState, table: Table, n_rows: float, settings: Settings) -> Census:
     """The census of the rows so far and of these, which make so many."""
     census = take_census(table, n_rows)
-    return state.census.merge(census, forgetting(table, settings)) if state.census else census
-
-
-def forgetting(table: Table, settings: Settings) -> float:
-    """What the past counts for, now that these rows have come."""
-    return 0.5 ** (table.n_rows / settings.half_life) if settings.half_life else 1.0
+    return state.census.merge(census, settings.remaining(table.n_rows)) if state.census else census
 
 
 def _merged(state: OnlineState, recent: Moments, forgetting: float, d: int) -> tuple[Moments, Any]:
@@ -180,9 +174,9 @@ def _merged(state: OnlineState, recent: Moments, forgetting: float, d: int) -> t
 
 def aged_rows(table: Table, settings: Settings) -> Table:
     """With the weight that each row has left once the last has come."""
-    if not (half_life := settings.half_life):
+    if not settings.half_life:
         return table
-    weight = 0.5 ** (np.arange(table.n_rows)[::-1] / half_life)
-    return table.with_weight(
-        weight * (1 if table.weight is None else table.weight)
-    ).without_weightless()
+    weight = settings.remaining(np.arange(table.n_rows)[::-1])
+    if table.weight is not None:
+        weight *= table.weight
+    return table.with_weight(weight).without_weightless()
