@@ -1,4 +1,4 @@
-"""Linear regression by gradient descent that reaches the minimum on raw data."""
+"""Linear models by gradient descent that reach the minimum on raw data."""
 
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,7 @@ from ._estimators.searches import GDClassifierCV, GDRegressorCV
 from ._minimize.function import gradient_descent
 from ._solvers.stability import DivergenceError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergenceError",
     "GDClassifier",

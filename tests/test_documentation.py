@@ -3,6 +3,9 @@
 import re
 import runpy
 import sys
+from annotationlib import Format
+from ast import literal_eval
+from inspect import Signature, signature
 from pathlib import Path
 
 import datasets
@@ -10,7 +13,7 @@ import matplotlib.pyplot as plt
 import pytest
 from sklearn.linear_model import SGDRegressor
 
-from skgd import GDRegressor
+from skgd import GDRegressor, GDRegressorCV, plot, to_onnx
 from skgd.datasets import load_wine_quality
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +22,8 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
+REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
+METHODS = ["fit", "partial_fit", "fit_dataset", "predict", "score", "from_sgd"]
 SHOWS = {
     "claims": r"counts: 0\.99(.|\n)*<25: 2",
     "good_wine": r"GDClassifier +accuracy 0\.72",
@@ -78,7 +83,31 @@ def test_code_in_the_manual(page):
     assert printed == re.findall(r"^print\(.*  # (.*)$", code, re.MULTILINE)
 
 
-def test_the_manual_names_every_parameter():
-    for page, model in (("reference", GDRegressor()), ("from-sgdregressor", SGDRegressor())):
-        text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
-        assert [name for name in model.get_params() if f"`{name}`" not in text] == []
+def test_the_manual_maps_every_parameter_of_sgd():
+    text = (ROOT / "docs" / "from-sgdregressor.md").read_text("utf-8")
+    assert [name for name in SGDRegressor().get_params() if f"`{name}`" not in text] == []
+
+
+def test_the_reference_has_every_default():
+    tables = re.findall(r"\| parameter \| default .*?\n\n", REFERENCE, re.DOTALL)
+    rows = re.findall(r"^\| (`.*?) \| `(.*?)` \|", "".join(tables), re.MULTILINE)
+    listed = {
+        name: literal_eval(cell) for names, cell in rows for name in re.findall(r"\w+", names)
+    }
+    assert listed == GDRegressor().get_params() | GDRegressorCV().get_params()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(getattr(GDRegressor(), name) for name in METHODS),
+        *(getattr(plot, name) for name in plot.__all__),
+        load_wine_quality,
+        to_onnx,
+    ],
+    ids=lambda function: function.__name__,
+)
+def test_the_reference_has_the_signature(function):
+    parameters = signature(function, annotation_format=Format.STRING).parameters.values()
+    bare = Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert f"`{function.__name__}{bare}`".replace("'", '"') in REFERENCE
