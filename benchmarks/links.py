@@ -64,7 +64,7 @@ def scaled(model):
 
 
 def classifier_race(label, X, y, glum=False):
-    """Skgd's default penalty on a tall table is that of a scaler and C=1."""
+    """Skgd's default penalty on a tall table is that of a scaler and LogisticRegression."""
     ours, cost = GDClassifier(), cost_of(X, y, X.var(axis=0) / len(y))
     peers = {
         f"scaler + {solver}": scaled(lm.LogisticRegression(solver=solver))

@@ -51,7 +51,7 @@ def read(name):
 
 
 def gaps(X, y):
-    """For scikit-learn's default penalty, C=1 in the data's units, which skgd is given too."""
+    """For scikit-learn's default penalty in the data's units, which skgd is given too."""
     l2, cost = 1 / len(y), cost_of(X, y, 1 / len(y))
     ours = GDClassifier(l2=l2).fit(X, y)
     models = [ours, LogisticRegression().fit(X, y)]

@@ -66,7 +66,7 @@ def to_onnx(model: Any) -> ModelProto:
     ['prediction']
     """
     check_is_fitted(model)
-    _require_ours(model)
+    model = _exportable(model)
     inputs = [("X", DoubleTensorType([None, model.n_features_in_]))]
     options = {"zipmap": False} if is_classifier(model) else None  # ZipMap takes only float32
     return convert_sklearn(
@@ -138,17 +138,26 @@ def _clipped_shares(scores: Any) -> Any:
     return ops.OnnxDiv(shares, ops.OnnxReduceSum(shares, by_row, **version), **version)
 
 
-def _require_ours(model: Any) -> None:
-    """Refuse other wrappers, since skl2onnx gets some wrong, such as a multinomial calibration."""
+def _exportable(model: Any) -> Any:
+    """The estimator or pipeline that predicts, without the steps that are switched off.
+
+    Other wrappers are refused, since skl2onnx gets some wrong, such as a multinomial calibration.
+    """
     if isinstance(model, Pipeline):
-        _require_ours(model[-1])
-    elif isinstance(model, GridSearchCV):
-        _require_ours(model.best_estimator_)
-    elif type(model) not in _ESTIMATORS:
+        *first, (name, last) = (
+            step for step in model.steps if step[1] not in (None, "passthrough")
+        )
+        return Pipeline([*first, (name, _exportable(last))])
+    if isinstance(model, GridSearchCV):
+        if not model.refit:
+            raise ValueError("A GridSearchCV with refit=False holds no model to export.")
+        return _exportable(model.best_estimator_)
+    if type(model) not in _ESTIMATORS:
         raise TypeError(
             "to_onnx takes an estimator of skgd, or a Pipeline or GridSearchCV that ends in one; "
             f"got {type(model).__name__}."
         )
+    return model
 
 
 def _require_numbers(model: Any) -> None:

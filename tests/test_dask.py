@@ -206,6 +206,18 @@ def test_a_unique_index_proves_the_pairing():
         assert_allclose(model.coef_, COEF)
 
 
+def test_rows_that_from_pandas_has_sorted_are_not_paired_with_an_array():
+    shuffled = FRAME.sample(frac=1, random_state=0)
+    lazy, y = dd.from_pandas(shuffled, 4), shuffled["y"]
+    with pytest.raises(ValueError, match="from_pandas, which sorts"):
+        GDRegressor().fit(lazy[NAMES], y.to_numpy())
+    expected = GDRegressor().fit(X, Y).coef_
+    for paired in (lazy["y"].values, dd.from_pandas(y, 4), y.sort_index()):
+        assert_allclose(GDRegressor().fit(lazy[NAMES], paired).coef_, expected)
+    unsorted = dd.from_pandas(shuffled[NAMES], 4, sort=False)
+    assert_allclose(GDRegressor().fit(unsorted, y.to_numpy()).coef_, expected)
+
+
 def test_unrelated_indexes_and_partitions_pair_by_position(threads):
     dated = dd.from_pandas(FRAME.set_axis(pd.date_range("2020", periods=900)), 4)
     model = GDRegressor().fit(dated[NAMES], dd.from_pandas(FRAME["y"], 7), FRAME["w"])

@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference import cost, regression
+from scipy import sparse
 
 from skgd import GDRegressor
+from skgd._data.root import with_root
+from skgd._data.table import Table
 from skgd._solvers import dual
 
 
@@ -109,3 +112,11 @@ def test_targets_share_a_kernel_and_equal_single_fits(kernels, l2):
     assert len(kernels) == 1
     alone = [GDRegressor(l2=l2).fit(X, y).coef_ for y in targets.T]
     assert_allclose(model.coef_, alone, rtol=1e-9)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_few_rows_are_their_own_root_however_they_are_read(container):
+    X = np.random.default_rng(0).standard_normal((10, 50))
+    moments = with_root(Table(container(X), X[:, :1]).map(lambda block: block))
+    assert moments.root.shape == (9, 51)
+    assert_allclose(moments.root[:, :50].T @ moments.root[:, :50], np.corrcoef(X.T), atol=1e-12)

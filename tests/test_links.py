@@ -39,16 +39,13 @@ def problem(kind, n=400, d=4, seed=0):
     rng = np.random.default_rng(seed)
     Z = rng.standard_normal((n, d)) + 0.5 * rng.standard_normal((n, 1))
     eta = Z @ rng.standard_normal((d, 3)) / d**0.5
-    X, mean = (
-        Z * np.resize([1, 100, 0.01, 3], d) + np.resize([0, 2000, 0, -5], d),
-        np.exp(eta[:, 0] / 2),
-    )
+    X = Z * np.resize([1, 100, 0.01, 3], d) + np.resize([0, 2000, 0, -5], d)
+    mean = np.exp(eta[:, 0] / 2)
     if kind in POWERS:
         counts, amounts = rng.poisson(2 * mean), rng.gamma(2, 500 * mean)
         return X, {"poisson": counts, "gamma": amounts, "tweedie": counts * amounts}[kind] * 1.0
-    classes = (eta + rng.gumbel(size=eta.shape))[:, : 3 if kind == "multinomial" else 2].argmax(
-        axis=1
-    )
+    scores = eta + rng.gumbel(size=eta.shape)
+    classes = scores[:, : 3 if kind == "multinomial" else 2].argmax(axis=1)
     return X, np.array(["ant", "bee", "cat"])[classes]
 
 
@@ -281,7 +278,9 @@ def test_searches_score_as_gridsearchcv(kind, grid):
     options = {"max_iter": 10, "tol": None} if "alpha" in grid else {"tol": 1e-12}
     lists = {f"{name}s": values for name, values in grid.items()}
     ours = model_of(kind, search=True, cv=3, **lists, **options).fit(X, y)
-    theirs = GridSearchCV(model_of(kind, **options), grid, cv=3).fit(X, y)
+    scoring = "neg_brier_score" if kind in ("log_loss", "multinomial") else None
+    y = y == "bee" if kind == "log_loss" else y  # since that scorer refuses two labels of text
+    theirs = GridSearchCV(model_of(kind, **options), grid, cv=3, scoring=scoring).fit(X, y)
     assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)), atol=1e-5)
 
 

@@ -171,3 +171,12 @@ def test_the_extra_is_named_if_skl2onnx_is_missing(monkeypatch):
 def test_an_unfitted_model_is_refused():
     with pytest.raises(NotFittedError):
         to_onnx(GDRegressor())
+
+
+def test_a_pipeline_may_start_with_a_step_that_is_switched_off():
+    assert_exports(make_pipeline("passthrough", GDRegressor()).fit(X, Y[:, 0]))
+
+
+def test_a_search_that_kept_no_model_is_refused():
+    with pytest.raises(ValueError, match="refit=False"):
+        to_onnx(GridSearchCV(GDRegressor(), {"l2": [0]}, refit=False).fit(X, Y))

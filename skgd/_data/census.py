@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .matrix import Array, Matrix
-from .moments import Moments
+from .moments import Moments, varies
 from .source import Block, Source
 
 TALL = 10  # rows for each column, or columns at most, with which least squares is safe
@@ -32,7 +32,8 @@ class Census(NamedTuple):
     squares : array
         A sparse column's mean square, without the rows' weights.
     fingerprints, weights : array
-        Of each distinct row, if the rows are few.
+        Of each distinct row, if the rows are few. It has a complex fingerprint for each target,
+        whose real part stands for its features.
     """
 
     n_rows: float
@@ -44,7 +45,7 @@ class Census(NamedTuple):
     weights: Array
 
     def merge(self, new: Census, forgetting: float = 1.0) -> Census:
-        keys = np.append(self.fingerprints, new.fingerprints)
+        keys = np.concatenate([self.fingerprints, new.fingerprints])
         n_rows = forgetting * self.n_rows + new.n_rows
         return Census(
             n_rows,
@@ -54,6 +55,15 @@ class Census(NamedTuple):
             self.squares + new.n_rows / n_rows * (new.squares - self.squares),
             *_distinct(keys, np.append(forgetting * self.weights, new.weights)),
         )
+
+    def of_target(self, target: int) -> Census:
+        """As if y had no other column to tell the rows apart."""
+        keys, weights = _distinct(self.fingerprints[:, [target]], self.weights)
+        return self._replace(fingerprints=keys, weights=weights)
+
+    def repeats(self) -> float:
+        """How many distinct rows have the same features, on average."""
+        return len(self.weights) / len(np.unique(self.fingerprints[:, 0].real))
 
     def distinct(self, total: float) -> float:
         """The distinct rows that carry weight, among rows of this total weight."""
@@ -73,7 +83,7 @@ class Census(NamedTuple):
         """
         mean, std = moments.mean[: len(self.low)], moments.std[: len(self.low)]
         scales = np.where(self._has_two_values(moments), self.high - self.low, std)
-        scales = np.where(std > 0, scales, abs(mean) + (mean == 0))
+        scales = np.where(varies(mean, std), scales, abs(mean) + (mean == 0))
         is_sparse = self.density <= _SPARSE
         scales[is_sparse] = 1.0
         if (used := is_sparse & (self.squares > 0)).any():
@@ -110,15 +120,16 @@ def census_of(sparse: bool, few: bool, block: Block) -> Census:
     maybe = np.flatnonzero(((first == first.min(0)) | (first == first.max(0))).all(axis=0))
     values, low[places], high[places] = Matrix(values).columns(maybe).values, -np.inf, np.inf
     low[places[maybe]], high[places[maybe]] = values.min(axis=0), values.max(axis=0)
-    keys = np.empty(0, complex)
+    keys = np.empty((0, block.y.shape[1]), complex)
     if few:
-        keys = X.as_float().fingerprints() + 1j * Matrix(block.y).fingerprints()
+        keys = X.as_float().fingerprints()[:, None] + 1j * block.y
     weights = block.weigh(np.ones(n))[: len(keys)]
     return Census(n, low, high, X.counts() / n, squares, *_distinct(keys, weights))
 
 
 def _distinct(keys: Array, weights: Array) -> tuple[Array, Array]:
-    keys, groups = np.unique(keys, return_inverse=True)
+    whole = keys[:, 0].real + 1j * Matrix(keys.imag).fingerprints()
+    _, first, groups = np.unique(whole, return_index=True, return_inverse=True)
     weights = np.bincount(groups, weights)
     kept = weights >= _FORGOTTEN * weights.max(initial=0)
-    return keys[kept], weights[kept]
+    return keys[first[kept]], weights[kept]

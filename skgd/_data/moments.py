@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .coded import CodedMatrix, level_groups
-from .matrix import Array, Matrix, SparseMatrix, reciprocal
+from .matrix import EPS, Array, Matrix, SparseMatrix, reciprocal
 from .source import Block, Source
 
 # A column whose mean is this many standard deviations from 0 is shifted before it is squared,
 # which would cost it more than two and a half digits.
 _FAR = 16
+# A column that varies by less than this share of its mean is constant as far as float64 goes:
+# the rounding of X w + b would be as large as any effect that the column could have.
+_CONSTANT = 8 * EPS
 _TINY, _HUGE = 1e-125, 1e125  # magnitudes whose squares can be summed well within float64
 _SUBNORMAL = 1e-290  # below this, a standard deviation has no usable reciprocal
 _NARROW = 16  # columns, up to which NumPy is slow along a row
@@ -105,6 +108,11 @@ def column_norms(values: Array) -> Array:
         exact = np.hypot.reduce(values[:, extreme], axis=0, initial=0.0)
         norms[extreme] = exact * (exact > _SUBNORMAL)
     return norms
+
+
+def varies(mean: Array, std: Array) -> Array:
+    """Which columns differ by more than the rounding of their means."""
+    return std > _CONSTANT * abs(mean)
 
 
 def is_far(mean: Array, std: Array) -> Array:

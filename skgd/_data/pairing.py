@@ -30,10 +30,12 @@ class Origin(NamedTuple):
 
     shuffles: set[str]
     persisted: dict[str, dict[int, Any]]  # local partitions of frames, whose past is forgotten
+    is_sorted: bool  # whether `from_pandas` has moved its rows, to sort the index
+    is_local: bool
 
     def may_differ(self, other: Origin) -> bool:
         """Whether the same rows can come in another order in the other collection."""
-        if self.shuffles != other.shuffles:
+        if self.shuffles != other.shuffles or (self.is_sorted and other.is_local):
             return True
         ours, theirs = self.persisted, other.persisted
         if not ours or not theirs or ours.keys() == theirs.keys():
@@ -45,7 +47,7 @@ class Origin(NamedTuple):
 
 def origin(part: Any) -> Origin:
     """Read the origin from the task graph. Data in memory has none."""
-    found = Origin(set(), {})
+    found = Origin(set(), {}, _is_sorted(part), not is_dask(part))
     graph = dict(part.__dask_graph__()) if is_dask(part) else {}
     names = {key: str(key[0]) for key in graph if isinstance(key, tuple)}
     futures = []
@@ -67,6 +69,12 @@ def origin(part: Any) -> Origin:
         keys = futures[0].client.run_on_scheduler(_after_shuffle, [each.key for each in futures])
         found.shuffles.update(str(key[0]) for key in keys)
     return found
+
+
+def _is_sorted(part: Any) -> bool:
+    steps = part.expr.walk() if is_dask(part) and has_index(part._meta) else ()
+    readers = (step for step in steps if type(step).__name__ == "FromPandas" and step.sort)
+    return any(not step.operand("frame").index.is_monotonic_increasing for step in readers)
 
 
 def _after_shuffle(keys: list[Any], dask_scheduler: Any) -> list[Any]:
@@ -106,7 +114,8 @@ def compare_indexes(number: int, X: Any, other: Any, needs_proof: bool) -> Array
         raise ValueError(
             "The rows of X may be in another order than those of y or the weights, and no shared, "
             "unique index shows otherwise. They were computed or persisted apart, and each "
-            f"computation of a shuffle, sort or merge can give another order. {WAY_OUT}"
+            "computation of a shuffle, sort or merge can give another order; so can from_pandas, "
+            f"which sorts the index. {WAY_OUT}"
         )
     if equal or not indexed:
         return np.zeros(2, np.uint64)

@@ -18,7 +18,6 @@ from .coded import null_projection
 from .matrix import Array, reciprocal
 from .moments import Moments, column_norms, correlate, merge, require_finite
 from .source import Block, Source, add
-from .table import Table
 
 # Correlations are right to about 1e-16, so these keep eight digits of the weakest direction,
 # and six of the residual's variance.
@@ -30,8 +29,7 @@ _ROWS_PER_PROJECTION = 2**14  # a sparse block can have very many rows, and its 
 
 def with_root(rows: Source) -> Moments:
     """The moments and a root, in one pass, or two if some columns are nearly dependent."""
-    d = rows.n_features
-    if isinstance(rows, Table) and rows.n_rows <= d and (rows.groups or not rows.sparse):
+    if rows.n_rows is not None and rows.n_rows <= rows.n_features:
         return _own_root(rows)
     return root_from(rows, *correlate(rows))
 
@@ -82,13 +80,14 @@ def least_eigenvalue(cholesky: Array) -> float:
     return lapack.dpocon(cholesky, 1.0)[0]
 
 
-def _own_root(table: Table) -> Moments:
+def _own_root(rows: Source) -> Moments:
     """With fewer rows than columns, the standardised rows are the smallest root."""
-    X, y, weight = table.block()
-    require_finite(values := X.toarray(), "X", table.names)
-    columns = np.empty((len(y), X.shape[1] + y.shape[1]))  # in C order, for `dger` to overwrite
-    np.concatenate([values, y], axis=1, out=columns)
-    weight = np.ones(len(columns)) if weight is None else weight
+    blocks, d = rows.reduce(lambda block: [block]), rows.n_features
+    weight = np.concatenate([block.weigh(np.ones(len(block.y))) for block in blocks])
+    columns = np.empty((len(weight), d + blocks[0].y.shape[1]))  # in C order, for `dger`
+    np.concatenate([block.X.toarray() for block in blocks], out=columns[:, :d])
+    np.concatenate([block.y for block in blocks], out=columns[:, d:])
+    require_finite(columns[:, :d], "X", rows.names)
     total, heaviest = weight.sum(), weight.argmax()
     if len(columns) == 1:
         return Moments(total, 1, columns[0], np.zeros(columns.shape[1]), root=columns[:0])

@@ -40,11 +40,8 @@ class Grid:
         scores, grown = np.nan_to_num(scores, nan=-np.inf).reshape(shape), False
         for axis, (name, values) in enumerate(self.values.items()):
             best = np.moveaxis(scores, axis, 0).reshape(len(values), -1).max(axis=1)
-            if (
-                name not in self.open
-                or len(values) < 2
-                or values[0] > values[-1] * 10**_MOST_DECADES
-            ):
+            is_widest = values[0] > values[-1] * 10**_MOST_DECADES
+            if name not in self.open or len(values) < 2 or is_widest:
                 continue
             ratio = values[0] / values[1]
             factors = ratio ** np.arange(1, max(round(_EXTENSION / np.log10(ratio)), 1) + 1)

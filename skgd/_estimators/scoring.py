@@ -30,11 +30,11 @@ SQUARED_SCORES: dict[str | None, Callable[[Array, Array], Array]] = {
 SQUARED_SCORES["r2"] = SQUARED_SCORES[None]
 
 # Each row's score, from its linear predictors and the position of its class.
-CLASS_SCORES: dict[str | None, Callable[[Array, Array], Array]] = {
-    None: lambda eta, codes: likeliest(eta) == codes,
+CLASS_SCORES: dict[str, Callable[[Array, Array], Array]] = {
+    "accuracy": lambda eta, codes: likeliest(eta) == codes,
     "neg_log_loss": lambda eta, codes: log_probabilities(eta)[np.arange(len(codes)), codes],
+    "neg_brier_score": lambda eta, codes: -_brier_scores(eta, codes),
 }
-CLASS_SCORES["accuracy"] = CLASS_SCORES[None]
 
 type Score = Callable[[list[Trial]], Any]  # one value for each trial
 
@@ -66,7 +66,7 @@ def squared_score(fold: Fold, scoring: str | None, train: Moments | None, mean: 
     return score
 
 
-def class_score(fold: Fold, scoring: str | None, train: Moments | None, factors: Any) -> Score:
+def class_score(fold: Fold, scoring: str, train: Moments | None, factors: Any) -> Score:
     """One of `CLASS_SCORES`, in a pass. The classes' `factors` are taken out of the weights."""
     of_rows = CLASS_SCORES[scoring]
 
@@ -83,6 +83,13 @@ def class_score(fold: Fold, scoring: str | None, train: Moments | None, factors:
         return np.array(sums) / total
 
     return score
+
+
+def _brier_scores(eta: Array, codes: Array) -> Array:
+    """The probabilities' squared error, which scikit-learn halves for two classes."""
+    errors = np.exp(log_probabilities(eta))
+    errors[np.arange(len(codes)), codes] -= 1
+    return np.vecdot(errors, errors) / (2 if errors.shape[1] == 2 else 1)
 
 
 def _params(trials: list[Trial], fold: Fold, train: Moments | None) -> Array:

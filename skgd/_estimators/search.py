@@ -39,7 +39,7 @@ from .parameters import COUNT, draw_seed
 from .report import fitted_attributes, warn_if_short
 from .scoring import MEASURES, Score, scorer_score, tabulate
 
-_RATES, _FOLDS = 10, 5  # by default
+_CANDIDATES, _FOLDS = 10, 5  # by default
 _PATH_COLUMNS = 100  # whose coefficients are kept along the path; a plot can show no more
 
 
@@ -60,6 +60,7 @@ class Search(LinearModel):
 
     _model: ClassVar[Any]  # the estimator that a scorer is shown
     _own_scores: ClassVar[Any]  # the names of the scores that need no scorer
+    _searched: ClassVar[str]  # unless the user says what to search
 
     alphas: Any = None
     l1s: Any = None
@@ -140,6 +141,10 @@ class Search(LinearModel):
         warn_if_short(*outcome)
         return self
 
+    @property
+    def _scoring(self) -> Any:
+        return self.scoring
+
     @abstractmethod
     def _own_score(
         self, fold: Fold, train: Moments | None, targets: Any, local: Local | None
@@ -153,9 +158,8 @@ class Search(LinearModel):
         for name in ("alphas_", "l1s_", "l2s_", "path_columns_", "path_effects_"):
             self.__dict__.pop(name, None)
         given = {name: getattr(self, f"{name}s") for name in ("alpha", "l1", "l2")}
-        given = {name: each for name, each in given.items() if each is not None} or {
-            "alpha": _RATES
-        }
+        given = {name: each for name, each in given.items() if each is not None}
+        given = given or {self._searched: _CANDIDATES}
         settings, seed = self._search_settings(given, rows), draw_seed(self.random_state)
         prepare = partial(self._prepare, settings=settings, seed=seed)
         grid = Grid(given, whole := prepare(rows))
@@ -194,7 +198,7 @@ class Search(LinearModel):
         )
         unitless, choose_l2 = settings.unitless, settings.choose_l2 and "l2" not in given
         if isinstance(self.scale_penalty, str):
-            unitless = COUNT.allows(self.l1s), COUNT.allows(self.l2s) or choose_l2
+            unitless = COUNT.allows(given.get("l1")), COUNT.allows(given.get("l2")) or choose_l2
         return settings._replace(
             penalty=Penalty.of(l1, l2, self.positive),
             choose_l2=choose_l2,
@@ -209,7 +213,7 @@ class Search(LinearModel):
         if local:
             splitter = check_cv(self.cv, local.y, classifier=is_classifier(self))
             folds = folds_by_position(local.table, splitter.split(*local[1:4]), summarised)
-        elif self.scoring in self._own_scores and (self.cv is None or COUNT.allows(self.cv)):
+        elif self._scoring in self._own_scores and (self.cv is None or COUNT.allows(self.cv)):
             count = check_cv(self.cv or _FOLDS).get_n_splits()
             folds = folds_by_value(rows, whole.data.moments, count, summarised)
         else:
@@ -257,7 +261,7 @@ class Search(LinearModel):
 
         encoding, train = fold.train.encoding, fold.summaries and fold.summaries[0].moments
         train = encoding and (train or column_moments(fold.train))
-        is_own = not callable(self.scoring) and self.scoring in self._own_scores
+        is_own = not callable(self.scoring) and self._scoring in self._own_scores
         if is_own and (score := self._own_score(fold, train, targets, local)):
             return score
         shared = {field.name for field in fields(self._model)} & vars(self).keys()
@@ -267,7 +271,7 @@ class Search(LinearModel):
         model._keep_encoding(encoding, train)
         if local.offset is not None:  # which a scorer knows nothing of
             model.predict = partial(model.predict, offset=local.offset[fold.positions])
-        scorer = check_scoring(model, self.scoring or ("r2" if local.offset is not None else None))
+        scorer = check_scoring(model, self._scoring or ("r2" if local.offset is not None else None))
         return scorer_score(scorer, model, params, (local.X, local.y, local.weight), fold.positions)
 
     def _keep_path(self, coefs: Array, whole: Problem) -> None:

@@ -67,7 +67,7 @@ class GDRegressorCV(Regression, Search):
 
     __module__ = "skgd"
 
-    _model, _own_scores = GDRegressor, SQUARED_SCORES
+    _model, _own_scores, _searched = GDRegressor, SQUARED_SCORES, "alpha"
 
     def _own_score(
         self, fold: Fold, train: Moments | None, targets: Any, local: Local | None
@@ -83,26 +83,35 @@ class GDClassifierCV(Classification, Search):
     """`GDClassifier`, with its penalties or its learning rate chosen by cross-validation.
 
     It has the parameters of `GDClassifier` but ``alpha``, and the search and the attributes of
-    `GDRegressorCV`. In memory the folds are stratified, and the default score is the accuracy.
+    `GDRegressorCV`. By default it searches 10 L2 strengths, and scores them by the Brier score, or
+    by the accuracy under a hinge loss, with the class weights. In memory the folds are stratified.
 
     Examples
     --------
     >>> from skgd import GDClassifierCV
     >>> from skgd.datasets import load_wine_quality
     >>> X, quality = load_wine_quality(return_X_y=True)
-    >>> GDClassifierCV(l2s=[0.001, 100], scoring="neg_log_loss").fit(X, quality > 5).best_params_
+    >>> GDClassifierCV(l2s=[0.001, 100]).fit(X, quality > 5).best_params_
     {'l2': 0.001}
     """
 
     __module__ = "skgd"
 
-    _model, _own_scores = GDClassifier, CLASS_SCORES
+    _model, _own_scores, _searched = GDClassifier, CLASS_SCORES, "l2"
+
+    @property
+    def _scoring(self) -> Any:
+        # Where a class is rare, accuracies tie, and one of its rows can decide the log loss.
+        return self.scoring or ("neg_brier_score" if self.loss == "log_loss" else "accuracy")
 
     def _own_score(
         self, fold: Fold, train: Moments | None, targets: Any, local: Local | None
     ) -> Score | None:
-        if self.scoring == "neg_log_loss" and self.loss != "log_loss" and not local:
-            raise ValueError("On large data, scoring='neg_log_loss' needs loss='log_loss'.")
-        if local and (not fold.test.n_rows or self.class_weight or self.scoring == "neg_log_loss"):
+        if self._scoring != "accuracy" and self.loss != "log_loss":
+            if not local:
+                raise ValueError(f"On large data, scoring={self.scoring!r} needs loss='log_loss'.")
             return None
-        return class_score(fold, self.scoring, train, targets.factors)  # type: ignore[arg-type]
+        needs_scorer = self.scoring and (self.class_weight or self.scoring == "neg_log_loss")
+        if local and (needs_scorer or not fold.test.n_rows):
+            return None
+        return class_score(fold, self._scoring, train, targets.factors if self.scoring else None)

@@ -5,11 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.matrix import EPS, Array, Matrix, reciprocal
-from .._data.moments import Moments
-
-# A column that varies by less than this share of its mean is constant as far as float64 goes:
-# the rounding of X w + b would be as large as any effect that the column could have.
-_CONSTANT = 8 * EPS
+from .._data.moments import Moments, varies
 
 
 class Scaling(NamedTuple):
@@ -54,7 +50,7 @@ class Scaling(NamedTuple):
         center, scale = moments.mean, moments.std
         if not intercept:
             center, scale = 0 * center, np.hypot(center, scale)
-        inverse_scale = reciprocal(scale[:d] * (scale[:d] > _CONSTANT * abs(center[:d])))
+        inverse_scale = reciprocal(scale[:d] * varies(center[:d], scale[:d]))
         y_center, y_scale = center[d:][target], scale[d:][target]
         y_scale = y_scale + (y_scale == 0) * (EPS * abs(y_center) + (y_center == 0))
         return cls(center[:d], inverse_scale, float(intercept), y_center, y_scale)

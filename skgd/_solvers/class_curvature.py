@@ -3,8 +3,9 @@
 With p a row's probabilities, the block for classes k and l is -p_k p_l z z', and a diagonal block
 is minus the sum of the others in its row (Bishop, 2006, section 4.3.4).
 
-Adding one number to a column's coefficient in every class changes no probability. Where no penalty
-forbids that, the direction is given a curvature of its own. The gradient has no part along it.
+Adding one number to a column's coefficient in every class changes no probability. Where the classes
+have the same L2 strength and no other penalty, a mean of 0 over them is a minimum. So the steps
+start there, and the direction is given a curvature of its own. The gradient has no part along it.
 """
 
 from collections.abc import Callable, Iterable
@@ -27,8 +28,7 @@ def class_curvature(objective: Objective, theta: Array) -> ClassCurvature:
     """At theta."""
     loss: Any = objective.loss
     (rows, scaling), total = objective.shifted, objective.data.moments.total
-    is_free = objective.is_free & (objective.penalty.lowest[: rows.n_features + 1] < 0)
-    parts = scaling, total, is_free, not theta.any()
+    parts = scaling, total, _centred_columns(objective), not theta.any()
     if copy := objective.copy:
         block = copy.block._replace(
             y=loss.probabilities(copy.block.y, copy.evaluate(loss, theta)[1])
@@ -38,6 +38,18 @@ def class_curvature(objective: Objective, theta: Array) -> ClassCurvature:
     return ClassCurvature(rows.with_targets(probabilities), *parts)
 
 
+def centred(objective: Objective, theta: Array) -> Array:
+    """Theta with the same probabilities and no more penalty, and a mean of 0 over the classes."""
+    is_centred = _centred_columns(objective)
+    by_class = theta.reshape(-1, len(is_centred))
+    return (by_class - is_centred * by_class.mean(axis=0)).ravel()
+
+
+def _centred_columns(objective: Objective) -> Array:
+    l1, l2, lowest = (each.reshape(objective.data.n_targets, -1) for each in objective.penalty[:3])
+    return ((l1 == 0) & (l2 == l2[0]) & (lowest < 0)).all(axis=0)
+
+
 @dataclass(frozen=True)
 class ClassCurvature:
     """The loss's part of H, from rows whose y holds the probabilities."""
@@ -45,7 +57,7 @@ class ClassCurvature:
     rows: Source
     scaling: Scaling
     total: float
-    is_free: Array  # for each column, and the intercept
+    is_centred: Array  # for each column, and the intercept
     is_uniform: bool  # whether all the rows have the same probabilities
 
     def diagonal(self) -> Array:
@@ -57,7 +69,7 @@ class ClassCurvature:
         return (product + self.shared * vector.reshape(shape).mean(axis=0)).ravel()
 
     def matrix(self) -> Array:
-        n_classes, width = len(self.scaling.y_center), len(self.is_free)
+        n_classes, width = len(self.scaling.y_center), len(self.is_centred)
         pairs = list(combinations(range(n_classes), 2))
         blocks = np.zeros((n_classes, width, n_classes, width))
         grams = self.grams(lambda p: (p[k] * p[m] for k, m in pairs))
@@ -65,7 +77,7 @@ class ClassCurvature:
             blocks[k, :, m] = blocks[m, :, k] = -own
             blocks[k, :, k] += own
             blocks[m, :, m] += own
-        shared = self.is_free * np.einsum("kjkj->j", blocks) / n_classes**2
+        shared = self.is_centred * np.einsum("kjkj->j", blocks) / n_classes**2
         blocks += np.diag(shared)[None, :, None, :]
         return blocks.reshape(n_classes * width, -1)
 
@@ -86,7 +98,7 @@ class ClassCurvature:
             rows,
             self.scaling.on(columns),
             self.total,
-            self.is_free[[*columns, -1]],
+            self.is_centred[[*columns, -1]],
             self.is_uniform,
         )
 
@@ -115,7 +127,7 @@ class ClassCurvature:
     @cached_property
     def shared(self) -> Array:
         """The curvature that is given to a change of a column in all the classes."""
-        return self.is_free * self.own_diagonal.mean(axis=0)
+        return self.is_centred * self.own_diagonal.mean(axis=0)
 
     def grams(self, weights: Callable[[Array], Iterable[Array]], rough: bool = False) -> Array:
         """Z' diag(w) Z / n for each w that the function makes of the classes' probabilities.

@@ -116,7 +116,7 @@ def _system(objective: Objective) -> tuple[_Tridiagonal, Array]:
 
 def by_evidence(data: Data, target: int, scales: Any, intercept: bool) -> Choice:
     objective = _ridge(data, target, scales**2, intercept)
-    if (n := data.census.distinct(data.moments.total) - intercept) < 1:
+    if (n := data.census.of_target(target).distinct(data.moments.total) - intercept) < 1:
         return Choice(0.0, 0.0)
     reduced, b = _system(objective)
     if not b.any():
@@ -185,7 +185,7 @@ def without_outliers(
             return block.y[:, target].clip(fitted - reach, fitted + reach)[:, None]
 
         clipped = rows.with_targets(clip)
-        own = Data(clipped, column_moments(clipped), data.census)
+        own = Data(clipped, column_moments(clipped), data.census.of_target(target))
         choice = choose(own, 0, scales, intercept)
         if not choice.noise < _SETTLED * before:
             break

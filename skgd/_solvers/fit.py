@@ -11,6 +11,7 @@ import numpy as np
 from .._data.matrix import Array
 from .._objective.objective import Objective
 from .._objective.penalty import Penalty
+from .class_curvature import centred
 from .gap import check_on_rows, exact_fit_floor, unresolved_gap
 from .gradient import Optimizer, Path, batch_descent, epochs, stochastic_descent
 from .loop import Iterate, Run
@@ -170,6 +171,10 @@ def _automatic_steps(
         for now in _row_steps(problem, theta, rng, record):
             yield now
         theta, repeated = now.theta, 1
+    if objective.loss.joint and theta.any():
+        if not repeated:
+            yield Iterate(theta, objective.value(theta))
+        theta, repeated = centred(objective, theta), 1
     if problem.held_out:
         steps = ridge_path(objective, theta, problem.minimum, problem.solver)
     else:

@@ -85,7 +85,7 @@ class _Products(Hessian):
         So H is at least half of the penalty's curvature, and C / (2 + 4 r) on the intercepts.
         """
         inverse = super()._greatest_inverse
-        is_intercept = (self.entries + 1) % len(self.curvature.is_free) == 0
+        is_intercept = (self.entries + 1) % len(self.curvature.is_centred) == 0
         if len(inverse) < self.curvature.scaling.n_parameters:
             return inverse
         ratio = self.std**2 @ (inverse * ~is_intercept)

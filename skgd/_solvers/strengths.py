@@ -8,7 +8,8 @@ import numpy as np
 
 from .._data.census import TALL, may_be_few
 from .._data.columns import Columns
-from .._data.moments import column_moments
+from .._data.matrix import Array
+from .._data.moments import column_moments, varies
 from .._data.source import Block
 from .._objective.links import ClassLoss, Tweedie
 from .._objective.objective import Data
@@ -22,6 +23,8 @@ from .settings import Settings
 # The numbers' share of the levels' strength, if they go nearly free: the least that each way of
 # choosing can resolve. Held-out rows must show them to be better by more than chance.
 _FREE_BY_EVIDENCE, _FREE_BY_VALIDATION, _CLEARLY_BETTER = 1e-6, 1e-12, 0.05
+_DOMINANT = 1e4  # times the median column's size; its square leaves the others eight digits
+_TABULATED = 1.5  # rows with the same features and other labels, as in a contingency table
 _SPREAD = 0.1  # of ordinary values, beside their size: a low guess, since it only has to be above 0
 _MOST_DIGITS = 140  # of a scale's exponent, so that its square times a strength is a float
 _CLASSES = 3  # the commonest, which choose for all
@@ -50,8 +53,12 @@ def resolve_penalty(
     scales: Any = column_scales(data) if any(settings.unitless) else 1.0
     if choose:
         l2 = _choose_l2(data, target, scales if settings.unitless[1] else 1.0, settings)
+        if not settings.fit_intercept and (is_constant := _constants(data)).any():
+            l2 = l2 * ~is_constant  # since they are the user's own intercept
     if columns and np.ndim(scales):
         scales = columns.widen(scales, fill=1.0)
+    if columns and choose and np.ndim(l2):
+        l2 = columns.widen(l2, fill=np.max(l2))
     l1_scale, l2_scale = (scales if each else 1.0 for each in settings.unitless)
     l1, l2 = l1 * l1_scale if np.any(l1) else 0.0, l2 * l2_scale**2 if np.any(l2) else 0.0
     return Penalty.of(l1, l2, penalty.lowest == 0)
@@ -70,22 +77,44 @@ def column_scales(data: Data) -> Any:
     return data.cache["scales"]
 
 
-def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> float:
+def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> Any:
     """The strength for squared error, times the loss's curvature at the size of the noise."""
     has_root = data.moments.root is not None or root_for_penalty(data.rows)
     way = (by_evidence, _FREE_BY_EVIDENCE) if has_root else (by_validation, _FREE_BY_VALIDATION)
     choose = partial(_shared_or_apart, *way)
+    scales, intercept = _without_dominance(data, scales, settings.fit_intercept)
+    settings = settings._replace(fit_intercept=intercept)
     if isinstance(settings.loss, ClassLoss):
         return _for_classes(choose, data, target, scales, settings)
     if isinstance(settings.loss, Tweedie):
         return _for_counts(choose, data, target, scales, settings)
     if settings.loss.robust:
-        strength, noise, _ = without_outliers(choose, data, target, scales, settings.fit_intercept)
+        strength, noise, _ = without_outliers(choose, data, target, scales, intercept)
     else:
-        strength, noise, _ = choose(data, target, scales, settings.fit_intercept)
+        strength, noise, _ = choose(data, target, scales, intercept)
     if settings.epsilon is None or not noise:  # Huber's automatic epsilon lies beyond the noise
         return strength
     return strength * settings.loss.typical_curvature(noise)
+
+
+def _constants(data: Data) -> Array:
+    """Which columns have one value, other than 0."""
+    mean, std = (each[: data.rows.n_features] for each in (data.moments.mean, data.moments.std))
+    return ~varies(mean, std) & (mean != 0)
+
+
+def _without_dominance(data: Data, scales: Any, intercept: bool) -> tuple[Any, bool]:
+    """The scales to choose by, and whether with an intercept, so that no column hides the rest.
+
+    A strength that suits the other columns leaves a dominant one free, whatever its exact size.
+    Likewise a dominant mean, or a constant, is as good as an intercept.
+    """
+    mean, std = (each[: data.rows.n_features] for each in (data.moments.mean, data.moments.std))
+    if not (in_use := varies(mean, std)).any():
+        return scales, intercept
+    most = _DOMINANT * np.median((std / scales)[in_use])
+    intercept = intercept or bool(_constants(data).any() or (abs(mean) / scales > most).any())
+    return np.maximum(scales, std / most), intercept
 
 
 def _shared_or_apart(
@@ -112,16 +141,18 @@ def _shared_or_apart(
 
 def _for_classes(
     choose: Callable[..., Choice], data: Data, target: Any, scales: Any, settings: Settings
-) -> float:
+) -> Any:
     """Never 0, so that classes that can be separated have a minimum."""
     moments, loss = data.moments, settings.loss
-    if is_tall(data):
+    # Weights may be counts. On rows that are few, only a table of counts is sure to have them so.
+    n = max(moments.n_rows, moments.total)
+    if is_tall(data) or (not may_be_few(n, data.rows) and data.census.repeats() >= _TABULATED):
         # A few huge values must not bring a penalty on the ordinary ones.
         typical, ratios = typical_sizes(data)
         if not settings.unitless[1] or ratios.max() <= DOMINATED:
-            return 1 / moments.n_rows
+            return 1 / n
         shares = np.minimum(_SPREAD * typical / scales, 1) ** 2
-        return np.where(ratios > DOMINATED, shares, 1) / moments.n_rows
+        return np.where(ratios > DOMINATED, shares, 1) / n
     shares = moments.mean[data.rows.n_features :]
     strengths = []
     for each in np.argsort(-shares, kind="stable")[:_CLASSES] if loss.joint else [target]:
@@ -145,7 +176,7 @@ def _for_counts(
         return Block(block.X, y[:, None], block.weigh(factor))
 
     rows = data.rows.relabel(without_offset)
-    moments, census = column_moments(rows), data.census
+    moments, census = column_moments(rows), data.census.of_target(target)
     census = census._replace(weights=census.weights * (moments.total / data.moments.total))
     strength = choose(Data(rows, moments, census), 0, scales, settings.fit_intercept).strength
     return strength * moments.mean[-1] ** (2 - loss.power) * moments.total / data.moments.total
