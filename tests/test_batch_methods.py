@@ -8,6 +8,7 @@ from scipy import sparse, special
 from sklearn import linear_model as lm
 from sklearn import svm
 from sklearn.datasets import load_digits
+from sklearn.preprocessing import scale
 
 from skgd import GDClassifier, GDRegressor
 from skgd._data.table import Table
@@ -146,3 +147,11 @@ def test_a_copy_of_a_small_table_changes_no_step(monkeypatch, loss, twin):
     expected = model.fit(X, y, weight).loss_curve_
     monkeypatch.setattr(objective, "_COPIED_VALUES", 0)
     assert_allclose(model.fit(X, y, weight).loss_curve_, expected, rtol=1e-8)
+
+
+def test_newton_steps_by_products_reach_the_minimum_on_many_dense_columns():
+    X, y = regression(900, 520)
+    ours = GDClassifier(l2=1e-3).fit(X := scale(X), y := y > np.median(y))
+    theirs = lm.LogisticRegression(alpha=0.9, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert ours.converged_
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-3)

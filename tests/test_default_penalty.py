@@ -105,3 +105,10 @@ def test_a_class_of_one_row_does_not_decide_the_search():
     X, y = load_iris(return_X_y=True)
     X, y = X[::5], np.append(3, y[5::5])
     assert GDClassifierCV().fit(X, y).score(X, y) > 0.9
+
+
+def test_separable_classes_do_not_draw_the_search_to_no_penalty():
+    X, y = load_iris(return_X_y=True)
+    search = GDClassifierCV().fit(X, y == 0)
+    assert search.converged_
+    assert search.best_params_["l2"] > 1e-9

@@ -1,4 +1,4 @@
-"""Ridge on fewer rows than columns, against a singular value decomposition."""
+"""Ridge on few rows for each column, against a singular value decomposition."""
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,19 @@ def test_the_dual_reaches_the_minimum(kernels, n, dtype, weighted, intercept):
     assert model.converged_
     assert_allclose(model.coef_ * l2**0.5, coef * l2**0.5, atol=1e-5)
     assert_allclose(model.predict(X), X @ coef + level, atol=1e-4)
+
+
+@pytest.mark.parametrize("l2", [1e-12, 1e-6, 1e-2])
+@pytest.mark.parametrize("n", [301, 450])
+@pytest.mark.parametrize("kind", ["plain", "dependent", "exact"])
+def test_a_few_more_rows_than_columns(kind, n, l2):
+    X, y = regression(n, 300)
+    if kind == "dependent":
+        X[:, :20] = X[:, 20:40] + X[:, 40:60]
+    y = X @ np.cos(np.arange(300)) if kind == "exact" else y
+    model, (coef, level) = GDRegressor(l2=l2).fit(X, y), ridge(X, y, l2)
+    assert model.converged_
+    assert_allclose(model.predict(X), X @ coef + level, atol=1e-4 * y.std())
 
 
 @pytest.mark.parametrize("l2", [1e-9, 1e-3, 1e4])

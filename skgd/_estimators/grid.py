@@ -34,8 +34,8 @@ class Grid:
         combinations = product(*(values.tolist() for values in self.values.values()))
         return [dict(zip(self.values, each, strict=True)) for each in combinations]
 
-    def extend(self, scores: Array) -> bool:
-        """Add strengths beyond an edge that has the best score, and tell whether any was."""
+    def extend(self, scores: Array, least_gain: float) -> bool:
+        """Add strengths beyond an edge whose score leads by so much, and tell whether any was."""
         shape = [len(values) for values in self.values.values()]
         scores, grown = np.nan_to_num(scores, nan=-np.inf).reshape(shape), False
         for axis, (name, values) in enumerate(self.values.items()):
@@ -45,9 +45,9 @@ class Grid:
                 continue
             ratio = values[0] / values[1]
             factors = ratio ** np.arange(1, max(round(_EXTENSION / np.log10(ratio)), 1) + 1)
-            if best[0] > best[1:].max():
+            if best[0] > best[1:].max() + least_gain:
                 self.values[name], grown = np.append(values[0] * factors[::-1], values), True
-            elif best[-1] > best[:-1].max():
+            elif best[-1] > best[:-1].max() + least_gain:
                 self.values[name], grown = np.append(values, values[-1] / factors), True
         return grown
 

@@ -61,6 +61,7 @@ class Search(LinearModel):
     _model: ClassVar[Any]  # the estimator that a scorer is shown
     _own_scores: ClassVar[Any]  # the names of the scores that need no scorer
     _searched: ClassVar[str]  # unless the user says what to search
+    _least_gain: ClassVar[float] = 0.0  # of the score at a grid's edge, for which it grows
 
     alphas: Any = None
     l1s: Any = None
@@ -177,7 +178,7 @@ class Search(LinearModel):
             measures, coefs = map(
                 np.array, zip(*(known[_candidate(p)] for p in params), strict=True)
             )
-            if not grid.extend(measures[..., 0].mean(axis=1)):
+            if not grid.extend(measures[..., 0].mean(axis=1), self._least_gain):
                 break
         self.cv_results_ = tabulate(params, measures)
         self.__dict__.update({f"{name}s_": values for name, values in grid.values.items()})

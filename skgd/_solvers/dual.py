@@ -1,4 +1,4 @@
-"""Ridge on fewer rows than columns, by its dual (Saunders, Gammerman and Vovk, 1998).
+"""Ridge on few rows for each column, by its dual (Saunders, Gammerman and Vovk, 1998).
 
 With A and b the standardised rows and targets, each times the root of its share of the weight,
 
@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from .._data.matrix import Array, Matrix, reciprocal
-from .._data.source import Block
+from .._data.source import Block, Source
 from .._data.table import Table
 from .._data.threads import in_stripes
 from .._objective.objective import Objective
@@ -29,6 +29,7 @@ from .linalg import Inverse
 from .loop import Iterate, Solver
 
 _MOST_ROWS = 5792  # whose kernel has 2^25 values
+_ROWS_PER_COLUMN = 1.5  # up to which the kernel costs less than a root
 _FEW_ROWS = 2048  # up to which the kernel costs less than conjugate steps on correlated columns
 _SINGLE_ROWS = 256  # from which single precision saves more than the further steps cost
 _RESOLVED = 100  # by which K's least eigenvalue has to exceed its rounding
@@ -66,12 +67,11 @@ class Dual:
     def of(cls, objective: Objective) -> Dual | None:
         """None unless every column has a penalty, and there is no root to use instead."""
         data, rows, l2 = objective.data, objective.data.rows, objective.penalty.l2[:-1]
-        if not isinstance(rows, Table) or rows.sparse or data.moments.root is not None:
-            return None
-        if rows.n_rows > rows.n_features or "root" in data.cache:
+        has_root = data.moments.root is not None or "root" in data.cache
+        if has_root or not (isinstance(rows, Table) and suits_dual(rows)):
             return None
         used = l2[objective.scaling.inverse_scale > 0]
-        is_ridge = len(used) >= rows.n_rows and used.min() > 1 / STRONGEST
+        is_ridge = _ROWS_PER_COLUMN * len(used) >= rows.n_rows and used.min() > 1 / STRONGEST
         return cls(objective, rows) if is_ridge else None
 
     @cached_property
@@ -85,7 +85,7 @@ class Dual:
     def precisions(self) -> list[type]:
         """The dtypes to try in turn. One column's huge share would round the others away."""
         n, d = self.table.n_rows, self.table.n_features
-        least = 1 / self.trace + np.median(self.shares[self.shares > 0]) * d / n
+        least = 1 / self.trace + np.median(self.shares[self.shares > 0]) * d / n * (n <= d)
         dtypes = [np.float32] if n >= _SINGLE_ROWS and np.float64 not in self.known else []
         return [t for t in (*dtypes, np.float64) if resolves(t, least, self.shares.max())]
 
@@ -160,6 +160,12 @@ class Dual:
         theta *= np.append(self.inverse_l2, 0)
         fitted = rows.collect(lambda block: scaling.matvec(features(block), theta))
         return theta, self.response - self.root_share * fitted
+
+
+def suits_dual(rows: Source) -> bool:
+    """Whether these are dense rows in memory, and few enough."""
+    is_few = rows.n_rows is not None and rows.n_rows <= _ROWS_PER_COLUMN * rows.n_features
+    return is_few and not rows.sparse
 
 
 def resolves(dtype: type, least: float, largest: float) -> bool:

@@ -103,7 +103,8 @@ def _system(objective: Objective) -> tuple[_Tridiagonal, Array]:
     """A A' and b, from the rows if they are few, or else from a root. Targets share A A'."""
     data, dual = objective.data, Dual.of(objective)
     key = "evidence", objective.penalty.l2.tobytes(), objective.scaling.intercept
-    if dual and (reduced := data.cache.get(key) or _from_dual(dual)):
+    is_wide = dual and dual.table.n_rows <= dual.table.n_features  # or else a root is smaller
+    if dual and is_wide and (reduced := data.cache.get(key) or _from_dual(dual)):
         data.cache[key] = reduced
         return reduced, dual.response
     objective = replace(objective, data=data.with_root())

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.census import may_be_few
 from .._data.matrix import Array
 from .._data.source import Source
-from .dual import dual_steps
+from .._objective.links import ClassLoss
+from .dual import dual_steps, suits_dual
 from .hessian import DenseHessian, FactoredHessian, Hessian
 from .least_squares import conjugate_steps, direct_steps
 from .loop import Solver
@@ -18,6 +20,7 @@ from .smoothing import smoothed_newton_steps
 
 NARROW = 256  # columns up to which a d x d matrix costs only a few passes
 _WIDE = 2048  # columns beyond which it costs more than a typical descent without it
+_WIDE_WITH_RIDGE = 512  # the same for a smooth loss whose Hessian a penalty bounds from below
 _MATRIX_VALUES = 2**25  # the largest factor of a Hessian: 270 MB
 _SPARSE_ROOT_COLUMNS = 1000  # up to which a root costs less than cross-validation
 _ONLINE_ROOT_COLUMNS = 1000  # up to which partial_fit keeps a root: 8 MB
@@ -62,7 +65,7 @@ def choose_solver(rows: Source, settings: Settings, has_root: bool = False) -> R
     budget = steps // rows.n_targets if _matrix_fits(rows) else None  # a root serves every target
     # On sparse rows, the pace of conjugate gradients picks up.
     solver = partial(conjugate_steps, sample_size=size, budget=budget, steady=not rows.sparse)
-    if rank == rows.n_rows and not rows.sparse:
+    if suits_dual(rows):
         return Route(root, partial(dual_steps, otherwise=solver))
     return Route(root, solver)
 
@@ -130,7 +133,21 @@ def _matrix_pays(rows: Source, settings: Settings) -> bool:
         return False
     if settings.textbook:
         return quadratic and settings.max_iter > d / 16  # the root costs about that many epochs
-    return settings.penalty.smooth and not (quadratic and _sample_size(rows))
+    if quadratic:
+        is_dual = suits_dual(rows) and np.all(settings.penalty.l2)
+        return settings.penalty.smooth and not (is_dual or _sample_size(rows))
+    if settings.loss.smooth and d > _WIDE_WITH_RIDGE and _is_ridge(rows, settings):
+        return bool(_curvature_sample(rows, settings))
+    return settings.penalty.smooth
+
+
+def _is_ridge(rows: Source, settings: Settings) -> bool:
+    """Whether rows in memory will have an L2 penalty on every column, and no other."""
+    if rows.n_rows is None or not settings.penalty.smooth:
+        return False
+    if settings.choose_l2:
+        return isinstance(settings.loss, ClassLoss) or may_be_few(rows.n_rows, rows)
+    return bool(np.all(settings.penalty.l2))
 
 
 def _joint_matrix_pays(rows: Source, settings: Settings) -> bool:
@@ -139,8 +156,7 @@ def _joint_matrix_pays(rows: Source, settings: Settings) -> bool:
 
 def _has_many_classes(rows: Source, settings: Settings) -> bool:
     """Whether a block for each class and a few passes cost less than a block for each pair."""
-    is_ridge = settings.penalty.smooth and (settings.choose_l2 or np.all(settings.penalty.l2))
-    return bool(is_ridge) and rows.n_rows is not None and rows.n_targets >= _MANY_CLASSES
+    return _is_ridge(rows, settings) and rows.n_targets >= _MANY_CLASSES
 
 
 def _matrix_fits(rows: Source) -> bool:
