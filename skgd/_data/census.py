@@ -13,7 +13,7 @@ TALL = 10  # rows for each column, or columns at most, with which least squares 
 _LIGHT, _FORGOTTEN = 1e-2, 1e-6  # of a typical weight: a row that hardly counts, or never will
 _PROBE = 16  # rows, in which most columns show a third value
 _TWO_VALUES = 1e-6  # by which such a column's variance may miss its bound
-_SPARSE = 0.5  # the most of its values that a column of levels or words stores
+_SPARSE, _FULL = 0.5, 0.95  # shares of values stored: by most words, and by a column of numbers
 # Word counts and TF-IDF stay under the first root mean square, and near the columns' median.
 _LARGEST, _LEAST_SHARE, _TYPICAL = 10.0, 1 / 30, (0.01, 1.0)
 
@@ -72,8 +72,8 @@ class Census(NamedTuple):
         return np.count_nonzero(weights >= _LIGHT * weights @ weights) * total / self.weights.sum()
 
     def indicators(self, moments: Moments) -> Array:
-        """Which columns have two values or are sparse, as levels and words do."""
-        return self._has_two_values(moments) | (self.density <= _SPARSE)
+        """Which columns have two values or are far from full, as levels and words are."""
+        return self._has_two_values(moments) | (self.density < _FULL)
 
     def scales(self, moments: Moments) -> Array:
         """Each column's standard deviation; but an indicator's range, and 1 for a sparse column.

@@ -16,6 +16,7 @@ SMALL = 2**17  # values that are not worth splitting into blocks
 # would compete for the same cache lines.
 _DENSE_VALUES, _DENSE_ROWS = 600_000, 25_000
 _SPARSE_VALUES = 2**20  # for a pair of blocks, whose results have an entry for every column
+_SPARSE_DEPTH = 8  # values in a column, under which a second block's results cost what it saves
 _LEAST_BLOCKS = 24  # of a large dense table, which bounds the memory that copies of them take
 _ROWS_PER_CALL = 2**14  # of a compiled loop, so that it can be interrupted
 # Memory is read much faster in runs of neighbours, and a batch of many runs is still well mixed.
@@ -56,7 +57,7 @@ class Table(Source):
         self.precision, self.names, self.encoding = precision, names, encoding
         (self.n_rows, self.n_targets), self.n_features = y.shape, X.shape[1]
         self.sparse = isinstance(self.X, SparseMatrix)
-        self._views: dict[tuple[int, int], Block] = {}
+        self._views: dict[tuple[int, int], Matrix] = {}
 
     def block(self, rows: slice | Array | None = None) -> Block:
         """Read a range of rows, the rows at some positions, or all."""
@@ -73,7 +74,9 @@ class Table(Source):
     def with_weight(self, weight: Array | None, y: Array | None = None) -> Table:
         """These features with other weights, and other targets if given."""
         y = self.y if y is None else y
-        return Table(self.X, y, weight, *self._schema, self.index)
+        table = Table(self.X, y, weight, *self._schema, self.index)
+        table._views = self._views
+        return table
 
     def without_weightless(self) -> Table:
         """Drop the rows of weight 0, so that nothing in them can count."""
@@ -216,18 +219,18 @@ class Table(Source):
         return lambda spans: functools.reduce(merge, (function(self._view(s)) for s in spans))
 
     def _view(self, span: slice) -> Block:
-        """`block`, kept for the next pass if it is sparse, since SciPy is slow to wrap one."""
+        """`block`. Sparse features are kept for the next pass, since SciPy is slow to wrap them."""
         if not self.sparse:
             return self.block(span)
         if (key := (span.start, span.stop)) not in self._views:
-            self._views[key] = self.block(span)
-        return self._views[key]
+            self._views[key] = self.block(span).X
+        return Block(self._views[key], *self._labels(span))
 
     def _spans(self, least: int = _LEAST_BLOCKS) -> list[slice]:
         """Cut the rows into blocks that fit the cache, yet dwarf each block's results."""
         n, d = self.n_rows, max(self.n_features, self.y.shape[1], 1)
         size = self.X.size if self.sparse else n * d
-        if size <= SMALL:
+        if size <= max(SMALL, _SPARSE_DEPTH * d * self.sparse):
             return [slice(0, n)]
         if self.sparse:
             # The results may also be a table of counts, for each pair of levels that occurs.
