@@ -1,18 +1,20 @@
 """The races on data in memory. Each function yields the races of one group."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-from harness import Race
-from inputs import cost_of, diamonds, flights, least_squares_minimum, lectures, wine
+from harness import Figure, Race, best_time
+from inputs import cost_of, diamonds, flights, least_squares_minimum, lectures, wages, wine
 from sklearn import linear_model as lm
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
+from threadpoolctl import threadpool_limits
 
 from skgd import GDRegressor, GDRegressorCV
 
@@ -68,15 +70,35 @@ def default_fit(inputs):
     yield race(f"{shape(X)} with a timestamp", X, y)
 
 
+def floors(inputs):
+    """What BLAS takes for the products that a fit cannot do without, on both cores."""
+
+    def gram(X):
+        def of_half(rows):
+            blocks = (each.astype(float, copy=False) for each in np.array_split(rows, 100))
+            return sum(block.T @ block for block in blocks)
+
+        with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+            return best_time(lambda: list(pool.map(of_half, np.array_split(X, 2))))
+
+    for n, d, dtype in ((1_000_000, 11, float), (1_400_000, 17, float), (400_000, 60, "float32")):
+        X = inputs.dense(n, d)[0].astype(dtype)
+        yield Figure(f"X'X alone in float64, {shape(X)} {X.dtype}", 1000 * gram(X), "ms")
+    for size in ((50_000, 1000), (500, 10_000)):
+        X, y = inputs.dense(*size)
+        yield Figure(f"X'y alone, {shape(X)}", 1000 * best_time(partial(np.dot, y, X)), "ms")
+
+
 def small_fit(inputs):
-    for label, (X, y) in {"wine": wine(), "diamonds frame": diamonds()}.items():
+    tables = {"wine": wine(), "wages": wages(), "diamonds frame": diamonds()}
+    for label, (X, y) in tables.items():
         peers = {
             "scaler + SGDRegressor": fit(scaled_sgd(), X, y),
             "LinearRegression": fit(lm.LinearRegression(), X, y),
             "Ridge": fit(lm.Ridge(alpha=1e-6), X, y),
         }
         ours, least = fit(GDRegressor(), X, y), least_squares_minimum(X, y)
-        yield Race(f"default fit, {label}", ours, peers, cost_of(X, y), least)
+        yield Race(f"default fit, {label}, {shape(X)}", ours, peers, cost_of(X, y), least)
 
 
 def textbook(inputs):
@@ -185,6 +207,7 @@ def lasso(inputs):
     import skglm
 
     cases = [
+        wine(),
         inputs.dense(200_000, 100, informative=0.2),
         inputs.dense(5000, 2000, informative=0.02),
         inputs.dense(500, 10_000, informative=0.003),
@@ -282,6 +305,7 @@ def search(inputs):
 
 GROUPS = [
     default_fit,
+    floors,
     small_fit,
     textbook,
     epochs,

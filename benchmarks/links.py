@@ -116,17 +116,22 @@ def text_classes(inputs):
 
 def hinge(inputs):
     """LinearSVC penalises the intercept, which on balanced classes is near 0."""
-    X, score = inputs.text(50_000, 100_000)
-    y, l2 = (score > np.median(score)).astype(int), 1 / len(score)
 
-    def cost(model):
-        losses = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
-        return losses.mean() + l2 * (model.coef_**2).sum() / 2
+    def race(label, n, **options):
+        X, score = inputs.text(n, 100_000)
+        y, l2 = (score > np.median(score)).astype(int), 1 / len(score)
 
-    peers = {"LinearSVC": fit(LinearSVC(loss="hinge"), X, y)}
-    for label, options in (("hinge", {}), ("hinge to 1e-6", {"tol": 1e-6})):
-        ours = GDClassifier(loss="hinge", l2=l2, **options)
-        yield Race(f"{label}, text {shape(X)}", fit(ours, X, y), peers, cost)
+        def cost(model):
+            losses = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0)
+            return losses.mean() + l2 * (model.coef_**2).sum() / 2
+
+        ours, peer = GDClassifier(loss="hinge", l2=l2, **options), LinearSVC(loss="hinge")
+        job = f"{label}, text {shape(X)}"
+        return Race(job, fit(ours, X, y), {"LinearSVC": fit(peer, X, y)}, cost)
+
+    yield race("hinge", 5000)
+    yield race("hinge", 50_000)
+    yield race("hinge to 1e-6", 50_000, tol=1e-6)
 
 
 def poisson(inputs):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from untidy import exact_cost, untidy_case
 
 from skgd import GDRegressor
+from skgd._data import root
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -88,3 +90,26 @@ def test_a_row_that_drowns_the_others_is_reported(wine, value):
 def test_a_column_that_is_constant_but_for_rounding_is_no_miss(seed):
     X, y, weight, options, _ = untidy_case(seed)
     assert GDRegressor(**options).fit(X, y, weight).converged_
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("exception", [None, "a gap", "a rare flag"])
+def test_full_sets_of_dummies_get_the_least_norm(exception, intercept):
+    rng = np.random.default_rng(0)
+    sets = [np.eye(k)[rng.integers(k, size=500)] for k in (2, 5, 3)]
+    halves = np.column_stack([np.arange(500) % 2, np.arange(500) // 250])  # only look like a set
+    X = np.column_stack([sets[0], rng.standard_normal(500), sets[1], halves, sets[2]])
+    if exception:
+        X[7, 3:8] = exception == "a rare flag"
+    y = X @ rng.standard_normal(13) + rng.standard_normal(500) + 50 * (np.arange(500) == 7)
+    Z = X - X.mean(axis=0) * intercept
+    scale = np.linalg.norm(Z, axis=0)
+    expected = np.linalg.lstsq(Z / scale, y, rcond=1e-10)[0] / scale
+    assert_allclose(GDRegressor(fit_intercept=intercept).fit(X, y).coef_, expected, atol=1e-9)
+
+
+def test_full_sets_of_dummies_take_no_second_pass(monkeypatch):
+    monkeypatch.delattr(root, "_corrected_root")
+    X = np.eye(4)[np.arange(40) % 4]
+    y = np.cos(np.arange(40))
+    assert_allclose(GDRegressor().fit(X, y).predict(X[:4]), y.reshape(10, 4).mean(axis=0))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .matrix import Array, Matrix, SparseMatrix, csr_view
 
+_EXACT_SHARE = 1e-12  # of the weight: more than rounding, and too little to show in J
 _NULL = 1e-13  # an eigenvalue within the rounding of correlations
 
 
@@ -74,6 +75,25 @@ def level_groups(starts: Array | None) -> list[slice]:
     if starts is None:
         return []
     return [slice(starts[j], starts[j + 1]) for j in np.flatnonzero(np.diff(starts) > 1)]
+
+
+def indicator_groups(mean: Array, std: Array) -> list[slice]:
+    """Runs of plain columns that look like a full set of levels, as after ``get_dummies``.
+
+    Each has the variance of an indicator, and their means add up to 1. `null_projection` has the
+    last word.
+    """
+    is_indicator = abs(std**2 - mean * (1 - mean)) <= _EXACT_SHARE * mean
+    if np.count_nonzero(is_indicator) < 2:
+        return []
+    # Any other column counts for more than a whole set, so that no run spans it.
+    sums = np.append(0, np.where(is_indicator, mean, 2).cumsum())
+    stops = sums.searchsorted(sums + (1 - _EXACT_SHARE)).clip(max=len(mean))
+    groups = [slice(0, 0)]
+    for start in np.flatnonzero(abs(sums[stops] - sums - 1) <= _EXACT_SHARE).tolist():
+        if start >= groups[-1].stop and std[start] > 0:
+            groups.append(slice(start, stops[start]))
+    return groups[1:]
 
 
 def null_projection(matrix: Array, direction: Array, groups: list[slice]) -> Array | None:

@@ -14,7 +14,7 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .coded import null_projection
+from .coded import indicator_groups, null_projection
 from .matrix import Array, reciprocal
 from .moments import Moments, column_norms, correlate, merge, require_finite
 from .source import Block, Source, add
@@ -38,7 +38,8 @@ def root_from(rows: Source, moments: Moments, correlation: Array) -> Moments:
     """`with_root`, given the result of the first pass."""
     d, moments = rows.n_features, moments._replace(covariance=None)
     np.fill_diagonal(correlation, 1)
-    null = null_projection(correlation[:, :d], moments.std[:d], rows.groups)
+    groups = rows.groups or indicator_groups(moments.mean[:d], moments.std[:d])
+    null = null_projection(correlation[:, :d], moments.std[:d], groups)
     factor, failed = lapack.dpotrf(correlation[:, :d] + (0 if null is None else null))
     if not failed and least_eigenvalue(factor) >= SAFE_EIGENVALUE:
         explained = lapack.dtrtrs(factor, correlation[:, d:], trans=1)[0]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.coded import indicator_groups
 from .._data.matrix import Array, reciprocal
 from .._data.moments import column_moments, correlate
 from .._data.root import SAFE_EIGENVALUE, with_root
@@ -97,7 +98,9 @@ def _hessian(
     inverse, center = scaling.inverse_scale, moments.mean[:d] * scaling.intercept
     mean, std = (moments.mean[:d] - scaling.center) * inverse, moments.std[:d] * inverse
     magnitude = np.hypot(objective.scaling.center * inverse + mean, std)
-    columns = (mean, std, objective.penalty.l2[:-1], magnitude, np.full(d, rows.precision))
+    whole = objective.data.moments  # in which no row's weight has vanished with its curvature
+    groups = rows.groups or indicator_groups(whole.mean[:d], whole.std[:d])
+    columns = (mean, std, objective.penalty.l2[:-1], magnitude, np.full(d, rows.precision), groups)
     parts = (rows, moments.total, moments.n_rows, scaling._replace(center=center), mass, *columns)
     if factored:
         return FactoredHessian(*parts, moments.root[:, :d])

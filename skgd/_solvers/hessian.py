@@ -77,6 +77,8 @@ class Hessian:
         Of each column of Z.
     magnitude, precision : array
         The size of each column's raw values, in Z's units, and their relative rounding error.
+    groups : list of slice
+        The columns of each full set of levels, whether skgd or the user has encoded them.
     """
 
     # The least eigenvalue that `bound` reckons with, relative to the diagonal: that of columns
@@ -93,6 +95,7 @@ class Hessian:
     l2: Array
     magnitude: Array
     precision: Array
+    groups: list[slice]
 
     @cached_property
     def diagonal(self) -> Array:
@@ -164,7 +167,8 @@ class Hessian:
             return self
         vectors = ("mean", "std", "l2", "magnitude", "precision")
         parts = {name: getattr(self, name)[columns] for name in vectors}
-        return replace(self, scaling=self.scaling.on(columns), **parts, **self._narrowed(columns))
+        parts |= {"scaling": self.scaling.on(columns), "groups": []}
+        return replace(self, **parts, **self._narrowed(columns))
 
     def dense(self) -> DenseHessian:
         return DenseHessian(**self._parts(), statistic=correlate(self.rows)[1][:, : len(self.l2)])
@@ -301,7 +305,7 @@ class DenseHessian(Hessian):
 
     def _cholesky(self, least: float) -> Inverse | None:
         matrix, scale = self.matrix, self.scale
-        if groups := self.rows.groups:
+        if groups := self.groups:
             unit_effect = reciprocal(self.scaling.inverse_scale * scale)
             null = null_projection(matrix * scale * scale[:, None], unit_effect, groups)
             matrix = matrix if null is None else matrix + null * reciprocal(np.outer(scale, scale))
@@ -362,7 +366,8 @@ class FactoredHessian(DenseHessian):
             if l2.any():
                 return wide_ridge_inverse(root, l2, self.kernel(), scale, least)
             return wide_inverse(root, scale * discount(self.noise), SAFE_EIGENVALUE)
-        is_triangular = self.scaling.intercept and scale.all() and not self.rows.groups
+        is_triangular = self.scaling.intercept and scale.all() and not self.groups
+        is_triangular = is_triangular and not np.tril(root, -1).any()
         if l2.any() or not (self.is_wide or is_triangular):
             return self._cholesky(least)
         return None if self.is_wide else from_factor(root[: len(l2)] * scale, scale, least)

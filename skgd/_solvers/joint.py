@@ -138,4 +138,10 @@ def _parts(diagonal: Array, l2: Array, n_rows: float) -> dict[str, Any]:
     columns = {"mean": np.zeros(size), "std": std, "l2": l2, "magnitude": std}
     columns["precision"] = np.full(size, _SQUARED_PRECISION)
     scaling = Scaling.identity(size, intercept=False)
-    return columns | {"total": 2.0 * size, "n_rows": n_rows, "scaling": scaling, "mass": 1.0}
+    return columns | {
+        "groups": [],
+        "total": 2.0 * size,
+        "n_rows": n_rows,
+        "scaling": scaling,
+        "mass": 1.0,
+    }
