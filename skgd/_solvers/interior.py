@@ -22,6 +22,7 @@ _MOST_STEPS = 50  # about three times the usual number
 _TO_BOUNDARY = 0.99  # the share of the way there that a step may go
 _LEAST_PART, _LEAST_SLACK = 0.5, 0.1  # at the start: in scales of y, and of the slopes' range
 _GREATEST_PRODUCT = 5.0  # at the start, so that outliers do not set the aim for the other rows
+_DIVERGED = 1e3  # a growth of the mean product; a corrector that overshoots by less can recover
 
 
 class _Move(NamedTuple):
@@ -40,11 +41,12 @@ class _Move(NamedTuple):
 def interior_steps(
     objective: Objective, theta: Array, form: type[Hessian]
 ) -> Generator[Iterate, None, Array]:
-    """Returns the last theta if the Hessian is nearly singular, or the steps are too many."""
+    """Returns the best theta if the Hessian is nearly singular, or the steps do not converge."""
     dual = CornerDual(objective)
     errors = dual.errors(theta)
     parts, slacks = _start(errors, dual.low, dual.high)
-    yield dual.assess(theta, errors, None, None)
+    highest = _DIVERGED * _mean_product(dual, parts, slacks)
+    yield (best := dual.assess(theta, errors, None, None))
     for _ in range(_MOST_STEPS):
         system = _System(dual, theta, errors, parts, slacks, form)
         if not system.inverse:
@@ -52,9 +54,12 @@ def interior_steps(
         move = system.corrected_move()
         theta = theta + move.primal * move.theta
         parts, slacks = move.reached(parts, slacks)
+        if not _mean_product(dual, parts, slacks) <= highest:
+            break
         errors = dual.errors(theta)
-        yield dual.assess(theta, errors, *system.feasible(theta, dual.low + slacks[1]))
-    return theta
+        yield (now := dual.assess(theta, errors, *system.feasible(theta, dual.low + slacks[1])))
+        best = now if now.cost <= best.cost else best
+    return best.theta
 
 
 class _System:
@@ -81,9 +86,9 @@ class _System:
 
     def corrected_move(self) -> _Move:
         """Aim at a mean product that is the smaller, the further a move towards 0 would get."""
-        predictor, share = self._move(np.zeros((2, 1, 1))), self.dual.share
-        now = (self.parts * self.slacks @ share).mean()
-        ahead = (np.multiply(*predictor.reached(self.parts, self.slacks)) @ share).mean()
+        predictor = self._move(np.zeros((2, 1, 1)))
+        now = _mean_product(self.dual, self.parts, self.slacks)
+        ahead = _mean_product(self.dual, *predictor.reached(self.parts, self.slacks))
         products = now * (ahead / now) ** 3 - predictor.parts * predictor.slacks
         return self._move(products / self.slacks)
 
@@ -114,6 +119,11 @@ def _start(errors: Array, low: Any, high: Any) -> tuple[Array, Array]:
     above = np.clip(high, _LEAST_SLACK * width, (1 - _LEAST_SLACK) * width) + np.zeros_like(errors)
     slacks = np.minimum([above, width - above], _GREATEST_PRODUCT / parts)
     return parts, np.where(slacks < slacks[::-1], slacks, width - slacks[::-1])
+
+
+def _mean_product(dual: CornerDual, parts: Array, slacks: Array) -> float:
+    """The duality measure, which the steps drive to 0."""
+    return (parts * slacks @ dual.share).mean()
 
 
 def _reach(values: Array, step: Array) -> float:
