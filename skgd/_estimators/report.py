@@ -117,6 +117,9 @@ def warn_if_short(results: Sequence[Result], settings: Settings, alpha: float | 
     distance = f"with an estimated relative gap of {worst.gap:.2g} to the minimum"
     if worst.least_cost == 0:
         distance = f"and an exact fit exists; the residuals are {worst.gap:.2g} of y's spread"
+        # The automatic solver also gives 0 for want of a bound. Its gap is then no share of y.
+        if worst.alpha is None and worst.gap > 1:
+            distance = "at an unknown distance from the minimum"
     advice = _advice(worst, settings)
     if alpha is not None:
         advice += f" Note that alpha={alpha:g} is the learning rate; the penalty is l2."
