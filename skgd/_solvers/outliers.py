@@ -46,6 +46,20 @@ def has_huge_rows(objective: Objective) -> bool:
     return not objective.loss.of_residual and typical_sizes(objective.data)[1].max() > _MISLEADING
 
 
+def second_opinions(objective: Objective, accuracy: float) -> Iterator[tuple[Objective, float]]:
+    """Objectives, each with a gap to reach, whose descents may find what huge rows hide.
+
+    Among several classes, such a row may have to stay tied with some and leave the others, so that
+    the minimum without it is no help. A Newton step moves its eta by about 1, and gains too little
+    by as much as the row is too large. So the gap has to be that much narrower.
+    """
+    for relaxed in without_huge_rows(objective):
+        yield relaxed, accuracy
+    if objective.loss.joint and has_huge_rows(objective):
+        ratio = typical_sizes(objective.data)[1].max()
+        yield objective, accuracy / (ratio * objective.data.moments.n_rows**0.5)
+
+
 def without_huge_rows(objective: Objective) -> Iterator[Objective]:
     """J without the rows that dominate a column: for each such column, and then for all."""
     if not has_huge_rows(objective):

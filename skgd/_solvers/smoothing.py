@@ -21,7 +21,7 @@ from .hessian import FactoredHessian, Hessian
 from .interior import interior_steps
 from .loop import Iterate
 from .newton import Limits, State, newton_steps
-from .outliers import has_huge_rows, without_huge_rows
+from .outliers import has_huge_rows, second_opinions
 from .primal_dual import primal_dual_steps
 
 _SHARPENING = 4  # per stage: more leaves the next stage's start too far from its minimum
@@ -52,11 +52,12 @@ def smoothed_newton_steps(
 def _checked_stages(
     objective: Objective, theta: Array, accuracy: float, limits: Limits, width: float
 ) -> Iterator[Iterate]:
-    """Before a point passes for the last, try the minimum without any huge rows."""
+    """Before a point passes for the last, look for a way down that huge rows may have hidden."""
     for now in _stages(objective, theta, accuracy, limits, width):
-        for relaxed in without_huge_rows(objective) if now.gap <= accuracy or now.separable else ():
-            for end in islice(_stages(relaxed, now.theta, accuracy, limits, width), _RELAXED_STEPS):
-                if end.gap <= accuracy:
+        is_last = now.gap <= accuracy or now.separable
+        for other, aim in second_opinions(objective, accuracy) if is_last else ():
+            for end in islice(_stages(other, now.theta, aim, limits, width), _RELAXED_STEPS):
+                if end.gap <= aim:
                     break
             if objective.value(end.theta) < now.cost * (1 - accuracy):
                 yield assess(objective, now.theta, now.cost, now.cost)
