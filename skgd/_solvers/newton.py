@@ -35,6 +35,7 @@ _CHEAP_STEPS = 10  # after which a slow descent gets the dearer, more accurate H
 _STEPS_IF_SEPARABLE = 5  # after which the predictions hardly change any more
 _FLAT = 0.1  # a slope this small, relative to the first, ends a line search
 _GOOD_ENOUGH = 0.3  # likewise for the whole Newton step, which spares the search
+_TRIALS = 40  # of a line search: enough for bisection to find any exponent, and then some digits
 
 
 class Limits(NamedTuple):
@@ -302,11 +303,15 @@ def _slope_along(
 
 
 def line_search(slope_at: Callable[[float], float], first: float, longest: float) -> float:
-    """A safeguarded secant search of a convex function's slopes, which outliers do not drown."""
+    """A secant search of a convex function's slopes, which outliers do not drown.
+
+    Where the slope saturates, secants hardly narrow the bracket, and bisection takes over.
+    """
     if not first < 0:
         return 0.0
     low, low_slope, high, high_slope, length = 0.0, first, inf, 0.0, 1.0
-    for _ in range(40):
+    widths, bisecting = [inf, inf], False
+    for _ in range(_TRIALS):
         slope = slope_at(length)
         if slope <= 0:
             if slope >= _FLAT * first or length >= longest:
@@ -317,7 +322,11 @@ def line_search(slope_at: Callable[[float], float], first: float, longest: float
             if slope <= -_FLAT * first and slope_at((low + length) / 2) + slope < 0:
                 return length
             high, high_slope = length, slope
-        if high < inf:
+        widths.append(high - low)
+        bisecting = bisecting or widths[-1] > widths[-3] / 2
+        if bisecting:  # in the exponent, since the bottom may be any number of decades away
+            length = (low * high) ** 0.5 if low else high * min(high, 0.5)
+        elif high < inf:
             length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
         else:
             length *= min(first / (first - slope), 8.0) if slope > first else 8.0
