@@ -16,7 +16,7 @@ from .hessian import DenseHessian, FactoredHessian, Hessian
 from .linalg import Inverse, cholesky
 from .sparse_hessian import SparseHessian
 
-_LIGHT = 1e-6  # of the mean weight; a line search would not notice such a row being overshot
+LIGHT = 1e-6  # of the mean weight; a line search would not notice such a row being overshot
 _NOISE_MARGIN = 128  # by which a direction stands out from rounding, to be beyond doubt
 
 
@@ -36,25 +36,37 @@ def constant_hessian(objective: Objective, factored: bool) -> Hessian:
 
 
 def hessian_at(
-    objective: Objective, loss: Loss, theta: Array, damping: float, form: type[Hessian]
+    objective: Objective,
+    loss: Loss,
+    theta: Array,
+    damping: float,
+    light: float,
+    form: type[Hessian],
 ) -> Hessian:
     """The Hessian of `loss`, which is the objective's or a smoothed stand-in for it."""
     if loss.quadratic:
         return constant_hessian(objective, form is not Hessian)
-    curvature = objective.at(theta, row_curvature(objective, loss, damping))
+    curvature = objective.at(theta, row_curvature(objective, loss, damping, light))
     return _weighted_hessian(objective, objective.shifted[0].reweigh(curvature), form)
 
 
-def row_curvature(objective: Objective, loss: Loss, damping: float) -> OfRows:
-    """Each row's weight in the Hessian."""
+def light_rows(objective: Objective, block: Block, light: float) -> Array | None:
+    """Which rows weigh less than `light` times the mean, if any do."""
     whole = objective.data.moments
-    light = _LIGHT * whole.total / whole.n_rows
+    light *= whole.total / whole.n_rows
+    return block.weight < light if block.weight is not None and block.weight.min() < light else None
+
+
+def row_curvature(objective: Objective, loss: Loss, damping: float, light: float) -> OfRows:
+    """Each row's weight in the Hessian. A light row's is at least its secant, to hold it back."""
 
     def curvature(block: Block, eta: Array) -> Array:
         values = loss.curvature(block.y, eta, damping)
-        if block.weight is not None and block.weight.min() < light:
+        if (is_light := light_rows(objective, block, light)) is not None:
             secant = loss.secant(block.y, eta, loss.derivative(block.y, eta))
-            values = np.maximum(values, secant * (block.weight < light))
+            # A barrier also gives a slope to rows that cost nothing, and have no way to go.
+            is_held = is_light & (objective.loss.derivative(block.y, eta) != 0)
+            values = np.maximum(values, secant * is_held)
         return block.weigh(values)
 
     return curvature

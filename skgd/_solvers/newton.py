@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.matrix import EPS, Array
 from .._data.source import Block
 from .._objective.losses import Loss
 from .._objective.objective import Objective
 from .._objective.standardised import StandardisedCopy, weighted_gram
 from .class_curvature import class_curvature
-from .curvature import hessian_at, row_curvature, safe_inverse
+from .curvature import LIGHT, hessian_at, light_rows, row_curvature, safe_inverse
 from .gap import assess, drop_unresolved, exact_fit_floor, outlier_cost
 from .hessian import FactoredHessian, Hessian, Step
 from .joint import joint_hessian
@@ -35,6 +35,7 @@ _CHEAP_STEPS = 10  # after which a slow descent gets the dearer, more accurate H
 _STEPS_IF_SEPARABLE = 5  # after which the predictions hardly change any more
 _FLAT = 0.1  # a slope this small, relative to the first, ends a line search
 _GOOD_ENOUGH = 0.3  # likewise for the whole Newton step, which spares the search
+_RELEASE = 0.1  # lets go of a decade of light rows at a time, so of no more than the gap needs
 _TRIALS = 40  # of a line search: enough for bisection to find any exponent, and then some digits
 
 
@@ -61,6 +62,7 @@ class State(NamedTuple):
     form: type[Hessian]
     damping: float = 1.0
     steps: int = 0
+    light: float = LIGHT  # the relative weight under which rows are held back
 
 
 class Point(NamedTuple):
@@ -71,6 +73,8 @@ class Point(NamedTuple):
     variance: float  # of the stand-in's derivative
     smoothing_error: float  # the most that the stand-in's minimum can be off from J's
     truncated: float  # J, with no row counting for more than an outlier
+    has_light_rows: bool = False
+    costly_rows: float = 0.0  # the total weight over a costly row's, if rows have weights
 
     def safety(self, loss: Loss) -> float:
         """By how much the model's decrease can be too small.
@@ -98,11 +102,15 @@ def newton_steps(
     """
     lowest, narrowest, idle = inf, inf, 0
     point, unbounded = None, may_lack_minimum(objective)
+    # Huber's damping is under its secant, and `safety` allows for that much.
+    flat = (loss.flat_bottom or not objective.loss.smooth) and not barrier
+    held: tuple[float, Step] | None = None
     while state.steps < until:
         point = point or evaluate(objective, loss, state.theta)
         theta, hessian = state.theta, None
         # Under a barrier, the curvature holds for one row's share of J.
-        safety = 10.0 * objective.data.moments.n_rows if barrier else point.safety(loss)
+        n_rows = max(objective.data.moments.n_rows, point.costly_rows)
+        safety = 10.0 * n_rows if barrier else point.safety(loss)
         goal = 0.3 * accuracy * (point.truncated + exact_fit_floor(objective))
         if state.form is Hessian or loss.quadratic or not objective.copy:
             hessian = hessian_of(objective, loss, state)
@@ -118,8 +126,18 @@ def newton_steps(
         done = now.gap <= accuracy
         if state.form is Hessian and idle >= _CHEAP_STEPS:
             step = step._replace(adequate=False)
-        if stricter := _stricter(state, step, done, limits, loss.flat_bottom and not barrier):
+        if stricter := _stricter(state, step, done, limits, flat):
             state = stricter
+            continue
+        # Holding light rows back understates the decrease, so only a step without that can certify
+        # the gap. That step is not taken, since it would throw the lightest rows far off.
+        if held:
+            (light, step), held = held, None
+            state = state._replace(light=light if done else light * _RELEASE)
+            if not done:
+                continue
+        elif done and state.light and point.has_light_rows and not loss.joint:
+            held, state = (state.light, step), state._replace(light=0.0)
             continue
         if done and hessian and not loss.joint and needs_null_check(objective.penalty.l1, hessian):
             now = now._replace(null=hessian.null_direction())
@@ -139,14 +157,18 @@ def newton_steps(
         yield now
         idle = 0 if now.cost < lowest * (1 - _PROGRESS) or now.gap < narrowest / 2 else idle + 1
         if idle >= _PATIENCE:
-            return None
+            # A barrier that is too heavy pushes J up, which is no sign of rounding.
+            return state if barrier and point.smoothing_error > goal else None
         if not idle:
             lowest, narrowest = min(lowest, now.cost), min(narrowest, now.gap)
 
-        is_smoothed = goal < point.smoothing_error > step.decrease / (0.01 if barrier else 0.3)
+        # J cannot fall below 0, though on separable classes a barrier falls for ever.
+        left = min(step.decrease / (0.01 if barrier else 0.3), point.cost)
+        is_smoothed = goal < point.smoothing_error > left
         length, theta, point = _moved(objective, loss, state, step, point)
         damping = state.damping * (0.1 if length > 0.9 else 4 if length < 0.4 else 1)
-        state = State(theta, state.form, min(max(damping, LEAST_DAMPING), 1.0), state.steps + 1)
+        damping = min(max(damping, LEAST_DAMPING), 1.0)
+        state = state._replace(theta=theta, damping=damping, steps=state.steps + 1)
         if is_smoothed:
             break
     return state
@@ -156,7 +178,7 @@ def hessian_of(objective: Objective, loss: Loss, state: State) -> Hessian:
     """The Hessian at the state's point, in its form."""
     if loss.joint:
         return joint_hessian(objective, state.theta, state.form)
-    return hessian_at(objective, loss, state.theta, state.damping, state.form)
+    return hessian_at(objective, loss, state.theta, state.damping, state.light, state.form)
 
 
 def _moved(
@@ -189,7 +211,7 @@ def _stricter(state: State, step: Step, done: bool, limits: Limits, flat: bool) 
         return state._replace(form=limits.explicit)
     if not step.adequate and state.form is not Hessian and (done or state.steps >= _CHEAP_STEPS):
         return state._replace(form=FactoredHessian)
-    # On a flat bottom, damping is the only curvature, and it can hide a long way down.
+    # Damping can hide a long way down, where it is the only curvature.
     if done and flat and state.damping > LEAST_DAMPING:
         return state._replace(damping=LEAST_DAMPING)
     return None
@@ -202,7 +224,7 @@ def evaluate(objective: Objective, stand_in: Loss, theta: Array) -> Point:
         cost, gradient = objective.evaluate(theta)
         variance = 2 * loss.typical_curvature(1.0) * cost
         return Point(cost, gradient + penalty.l2 * theta, variance, 0.0, cost)
-    cap, scaling = outlier_cost(loss), objective.shifted[1]
+    cap, scaling, total = outlier_cost(loss), objective.shifted[1], objective.data.moments.total
 
     def sums_and_slopes(block: Block, eta: Array, known: Any = None) -> tuple[Array, Array]:
         if stand_in is loss:
@@ -212,8 +234,10 @@ def evaluate(objective: Objective, stand_in: Loss, theta: Array) -> Point:
             error = block.total(values - loss.value(block.y, eta, derivative))  # Fenchel-Young gap
         value, weighted = block.total(values), block.weigh(derivative)
         truncated = block.total(np.minimum(values, cap)) if loss.robust else value
-        sums = np.array([value, weighted.ravel("K") @ derivative.ravel("K"), error, truncated])
-        return sums, weighted
+        variance = weighted.ravel("K") @ derivative.ravel("K")
+        light = light_rows(objective, block, LIGHT) is not None
+        by_share = 0.0 if block.weight is None else block.total(block.weight / total * values)
+        return np.array([value, variance, error, truncated, light, by_share]), weighted
 
     def of_rows(block: Block, eta: Array) -> tuple[Array, Array]:
         sums, slopes = sums_and_slopes(block, eta)
@@ -225,9 +249,10 @@ def evaluate(objective: Objective, stand_in: Loss, theta: Array) -> Point:
         sums, gradient = sums / copy.total, copy.rmatvec(slopes) / copy.total
     else:
         sums, gradient = objective.mean(of_rows, theta)
-    value, variance, error, truncated = sums
-    extra = penalty.value(theta)
-    return Point(value + extra, gradient + penalty.l2 * theta, variance, error, truncated + extra)
+    value, variance, error, truncated, light, by_share = sums
+    extra, gradient = penalty.value(theta), gradient + penalty.l2 * theta
+    rows = value / max(by_share, EPS * value) if by_share > 0 else 0.0
+    return Point(value + extra, gradient, variance, error, truncated + extra, light > 0, rows)
 
 
 def _step_on_copy(
@@ -239,7 +264,7 @@ def _step_on_copy(
     if loss.joint:
         matrix = class_curvature(objective, state.theta).matrix()
     else:
-        weights = row_curvature(objective, loss, state.damping)(
+        weights = row_curvature(objective, loss, state.damping, state.light)(
             copy.block, copy.predictor(state.theta)
         )
         matrix = weighted_gram(copy.columns, weights) / copy.total

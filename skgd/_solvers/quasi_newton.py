@@ -20,6 +20,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._objective.objective import Data, Objective
+from .curvature import LIGHT
 from .gap import assess
 from .hessian import DenseHessian
 from .linalg import Inverse, two_loop
@@ -72,7 +73,7 @@ def _steps(
         judge = partial(assess, objective, theta, cost, truncated=point.truncated)
         now = judge(factor * gradient @ inverse(gradient))
         if now.gap <= accuracy:  # but the bound needs the curvature here, and not at the start
-            if not (inverse := _inverse(sample, theta)):
+            if not (inverse := _inverse(sample, theta, light=0.0)):
                 yield judge(cost)
                 break
             now = judge(factor * gradient @ inverse(gradient))
@@ -87,9 +88,10 @@ def _steps(
     return theta
 
 
-def _inverse(sample: Objective, theta: Array) -> Inverse | None:
+def _inverse(sample: Objective, theta: Array, light: float = LIGHT) -> Inverse | None:
     """Of the sample's Hessian, unless that is singular, as when the sample lacks a level."""
-    hessian: Any = hessian_of(sample, sample.loss, State(theta, DenseHessian, LEAST_DAMPING))
+    state = State(theta, DenseHessian, LEAST_DAMPING, light=light)
+    hessian: Any = hessian_of(sample, sample.loss, state)
     in_use = sample.scaling.in_use()[: len(hessian.scale)]
     if hessian.inverse is None or not hessian.scale[in_use].all():
         return None
