@@ -1,5 +1,6 @@
 """The default penalty on tables that could mislead its choice."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +47,15 @@ def test_a_column_of_ones_is_as_good_as_an_intercept(n, d, seed):
     assert_allclose(own.predict(X) - 1e4, usual.predict(X) - 1e4, atol=1e-4)
 
 
+def test_a_full_set_of_dummies_is_as_good_as_an_intercept():
+    X, y = table(60, 40)
+    X = np.c_[X, np.eye(3)[np.arange(len(y)) % 3]]
+    y += 100 + np.random.default_rng(1).standard_normal(len(y))
+    own, usual = (GDRegressor(fit_intercept=b).fit(X[:60], y[:60]) for b in (False, True))
+    assert own.score(X[60:], y[60:]) > usual.score(X[60:], y[60:]) - 0.03
+    assert own.l2_[0] == pytest.approx(usual.l2_[0])
+
+
 def test_rows_that_repeat_for_one_target_count_so_beside_another():
     X, y = table(60, 60)
     rows = np.r_[:60, :15]
@@ -62,6 +72,15 @@ def test_numbers_go_free_beside_hashed_levels():
     assert GDRegressor().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.99
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_numbers_with_some_zeros_go_free_beside_words(container):
+    rng = np.random.default_rng(0)
+    present = rng.random(2000) < 0.7
+    start, y = 1000 * rng.standard_normal(2000) * present, rng.standard_normal(2000) * present
+    X = container(np.c_[start, start + y, rng.poisson(0.1, (2000, 200))])
+    assert GDRegressor().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.99
+
+
 @pytest.mark.parametrize("n_levels", [(2, 3), (6, 8)])
 def test_a_table_of_counts_gives_the_classifier_of_its_rows(n_levels):
     cells = pd.MultiIndex.from_product(map(range, (*n_levels, 2))).to_frame(index=False)
@@ -72,9 +91,30 @@ def test_a_table_of_counts_gives_the_classifier_of_its_rows(n_levels):
     assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-3)
 
 
-def test_large_weights_on_few_rows_leave_the_classifiers_penalty():
-    X, y = table(60, 40)
-    weighted, plain = (GDClassifier().fit(X[:60], y[:60] > 0, w) for w in (1000, None))
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+@pytest.mark.parametrize("class_weight", [None, {0: 2, 1: 2}])
+def test_a_search_shares_out_the_cases_of_a_table_of_counts(scoring, class_weight):
+    X, y = np.eye(3).repeat(2, axis=0), np.tile([0, 1], 3)
+    search = GDClassifierCV(scoring=scoring, class_weight=class_weight)
+    search.fit(X, y, [900, 100, 500, 500, 300, 700])
+    assert_allclose(search.predict_proba(np.eye(3))[:, 1], [0.1, 0.5, 0.7], atol=0.02)
+
+
+def test_a_search_on_large_data_is_not_misled_by_rows_that_repeat():
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(5)[rng.integers(5, size=4000)] for _ in range(2)])
+    y = X @ np.cos(np.arange(10)) + rng.logistic(size=4000) > 0
+    search = GDClassifierCV().fit(da.from_array(X), da.from_array(y))
+    assert_allclose(search.predict_proba(X), GDClassifier().fit(X, y).predict_proba(X), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "as_levels"), [(60, 40, False), (500, 8, False), (100, 12, True)]
+)
+def test_survey_weights_leave_the_classifiers_penalty(n, d, as_levels):
+    X, y = table(n, d)
+    X, y = np.eye(d)[X[:n].argmax(axis=1)] if as_levels else X[:n], y[:n] > 0
+    weighted, plain = (GDClassifier().fit(X, y, weight) for weight in (5000, None))
     assert_allclose(weighted.l2_, plain.l2_)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,12 +31,16 @@ class Summary(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """Rows to train and to test on, their summaries if any, and where the test rows are in X."""
+    """Rows to train and to test on, their summaries if any, and where the test rows are in X.
+
+    `shares` is how much of each row's weight is tested on, if the rows are split.
+    """
 
     train: Source
     test: Source
     summaries: tuple[Summary, Summary] | None = None
     positions: Array | None = None
+    shares: Any = 1.0
 
 
 def folds_by_position(table: Table, splits: Iterable[tuple], summarised: bool) -> list[Fold]:
@@ -62,6 +66,21 @@ def folds_by_position(table: Table, splits: Iterable[tuple], summarised: bool) -
     else:
         trains = [summary(fold.train) for fold in folds]
     return [f._replace(summaries=(a, b)) for f, a, b in zip(folds, trains, tests, strict=True)]
+
+
+def folds_by_count(table: Table, counts: Array, n_folds: int) -> list[Fold]:
+    """Folds of a contingency table, as if each of the cases that a row counts were a row.
+
+    Holding out a whole row would leave only the other classes to be learned for its features.
+    """
+    cases, positions = np.ceil(counts).astype(np.int64), np.arange(table.n_rows)
+    drawn = np.random.default_rng(0).multinomial(cases, [1 / n_folds] * n_folds)
+
+    def part(shares: Array) -> Table:
+        return table.with_weight(table.weight * shares).without_weightless()
+
+    all_shares = drawn.T / np.maximum(cases, 1)
+    return [Fold(part(1 - each), part(each), None, positions, each) for each in all_shares]
 
 
 def folds_by_value(

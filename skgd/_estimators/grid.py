@@ -12,7 +12,7 @@ from .._solvers.trials import useful_range
 from .parameters import COUNT, NOT_NEGATIVE, POSITIVE
 
 _RATE_DECADES = 3
-_EXTENSION, _MOST_DECADES = 2, 16  # decades that a grid of strengths grows by, and may span
+_EXTENSION = 2  # decades that a grid of strengths grows by
 
 
 class Grid:
@@ -34,20 +34,20 @@ class Grid:
         combinations = product(*(values.tolist() for values in self.values.values()))
         return [dict(zip(self.values, each, strict=True)) for each in combinations]
 
-    def extend(self, scores: Array, least_gain: float) -> bool:
-        """Add strengths beyond an edge whose score leads by so much, and tell whether any was."""
+    def extend(self, scores: Array, most_decades: int) -> bool:
+        """Add strengths beyond an edge that has the best score, and tell whether any was."""
         shape = [len(values) for values in self.values.values()]
         scores, grown = np.nan_to_num(scores, nan=-np.inf).reshape(shape), False
         for axis, (name, values) in enumerate(self.values.items()):
             best = np.moveaxis(scores, axis, 0).reshape(len(values), -1).max(axis=1)
-            is_widest = values[0] > values[-1] * 10**_MOST_DECADES
+            is_widest = values[0] > values[-1] * 10**most_decades
             if name not in self.open or len(values) < 2 or is_widest:
                 continue
             ratio = values[0] / values[1]
             factors = ratio ** np.arange(1, max(round(_EXTENSION / np.log10(ratio)), 1) + 1)
-            if best[0] > best[1:].max() + least_gain:
+            if best[0] > best[1:].max():
                 self.values[name], grown = np.append(values[0] * factors[::-1], values), True
-            elif best[-1] > best[:-1].max() + least_gain:
+            elif best[-1] > best[:-1].max():
                 self.values[name], grown = np.append(values, values[-1] / factors), True
         return grown
 

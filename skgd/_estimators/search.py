@@ -12,7 +12,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
-from .._data.folds import Fold, folds_by_position, folds_by_value
+from .._data.census import is_table_of_counts
+from .._data.folds import Fold, folds_by_count, folds_by_position, folds_by_value
 from .._data.inputs import (
     check_columns,
     is_dask,
@@ -61,7 +62,7 @@ class Search(LinearModel):
     _model: ClassVar[Any]  # the estimator that a scorer is shown
     _own_scores: ClassVar[Any]  # the names of the scores that need no scorer
     _searched: ClassVar[str]  # unless the user says what to search
-    _least_gain: ClassVar[float] = 0.0  # of the score at a grid's edge, for which it grows
+    _decades: ClassVar[int] = 16  # beyond which a grid of strengths grows no more
 
     alphas: Any = None
     l1s: Any = None
@@ -178,7 +179,7 @@ class Search(LinearModel):
             measures, coefs = map(
                 np.array, zip(*(known[_candidate(p)] for p in params), strict=True)
             )
-            if not grid.extend(measures[..., 0].mean(axis=1), self._least_gain):
+            if not grid.extend(measures[..., 0].mean(axis=1), self._decades):
                 break
         self.cv_results_ = tabulate(params, measures)
         self.__dict__.update({f"{name}s_": values for name, values in grid.values.items()})
@@ -210,13 +211,19 @@ class Search(LinearModel):
     def _folds(self, rows: Source, whole: Problem, local: Any) -> list[Fold]:
         from sklearn.model_selection import check_cv
 
-        summarised = needs_summaries(whole, rows)
-        if local:
-            splitter = check_cv(self.cv, local.y, classifier=is_classifier(self))
+        summarised, moments = needs_summaries(whole, rows), whole.data.moments
+        is_count, has_labels = self.cv is None or COUNT.allows(self.cv), is_classifier(self)
+        count = check_cv(self.cv or _FOLDS).get_n_splits() if is_count else 0
+        may_count = count and has_labels and local and local.weight is not None
+        if may_count and is_table_of_counts(whole.data.rows, moments):
+            folds = folds_by_count(local.table, local.weight, count)
+        elif local:
+            splitter = check_cv(self.cv, local.y, classifier=has_labels)
             folds = folds_by_position(local.table, splitter.split(*local[1:4]), summarised)
-        elif self._scoring in self._own_scores and (self.cv is None or COUNT.allows(self.cv)):
-            count = check_cv(self.cv or _FOLDS).get_n_splits()
-            folds = folds_by_value(rows, whole.data.moments, count, summarised)
+        elif count and self._scoring in self._own_scores:
+            # Like rows share a fold, so labels in the hash would set each fold against the rest.
+            hashed = slice(0 if has_labels else None)
+            folds = folds_by_value(rows, moments, count, summarised, hashed)
         else:
             raise ValueError(
                 "Rows that are not in memory have no positions, and no scorer can be shown them. "
@@ -273,7 +280,8 @@ class Search(LinearModel):
         if local.offset is not None:  # which a scorer knows nothing of
             model.predict = partial(model.predict, offset=local.offset[fold.positions])
         scorer = check_scoring(model, self._scoring or ("r2" if local.offset is not None else None))
-        return scorer_score(scorer, model, params, (local.X, local.y, local.weight), fold.positions)
+        weight = None if local.weight is None else local.weight * fold.shares
+        return scorer_score(scorer, model, params, (local.X, local.y, weight), fold.positions)
 
     def _keep_path(self, coefs: Array, whole: Problem) -> None:
         effects = coefs * whole.data.moments.std[: coefs.shape[1]]

@@ -17,6 +17,7 @@ from .._objective.objective import Data, Objective
 
 DOMINATED = 20  # a root mean square over the typical size; it is about 2 for normal values
 _MISLEADING = 100  # the same, from which Newton steps need a check; and a huge value over that size
+_MOST_COLUMNS = 10  # that get a descent of their own; on long tails, every column is dominated
 _PROBE = 64  # rows of each block, which tell whether to look at the rest
 _NO_WEIGHT = 1e-100  # for 0, which would leave a block of such rows without a mean
 
@@ -46,7 +47,7 @@ def has_huge_rows(objective: Objective) -> bool:
     return not objective.loss.of_residual and typical_sizes(objective.data)[1].max() > _MISLEADING
 
 
-def second_opinions(objective: Objective, accuracy: float) -> Iterator[tuple[Objective, float]]:
+def further_descents(objective: Objective, accuracy: float) -> Iterator[tuple[Objective, float]]:
     """Objectives, each with a gap to reach, whose descents may find what huge rows hide.
 
     Among several classes, such a row may have to stay tied with some and leave the others, so that
@@ -61,7 +62,7 @@ def second_opinions(objective: Objective, accuracy: float) -> Iterator[tuple[Obj
 
 
 def without_huge_rows(objective: Objective) -> Iterator[Objective]:
-    """J without the rows that dominate a column: for each such column, and then for all."""
+    """J without the rows that dominate a column: for each of the worst, and then for all."""
     if not has_huge_rows(objective):
         return
     typical, ratios = typical_sizes(objective.data)
@@ -69,10 +70,10 @@ def without_huge_rows(objective: Objective) -> Iterator[Objective]:
     dominated = np.flatnonzero(ratios > _MISLEADING)
 
     def lighten(columns: Array, block: Block) -> Block:
-        is_huge = (abs(block.X.columns(columns).toarray()) > _MISLEADING * typical[columns]).any(
-            axis=1
-        )
+        sizes = abs(block.X.columns(columns).toarray())
+        is_huge = (sizes > _MISLEADING * typical[columns]).any(axis=1)
         return block._replace(weight=block.weigh(np.where(is_huge, _NO_WEIGHT, 1.0)))
 
-    for columns in [*dominated[:, None], dominated][len(dominated) == 1 :]:
+    worst = dominated[np.argsort(-ratios[dominated], kind="stable")[:_MOST_COLUMNS]]
+    for columns in [*worst[:, None], dominated][len(dominated) == 1 :]:
         yield replace(objective, data=Data(rows.map(partial(lighten, columns)), moments))

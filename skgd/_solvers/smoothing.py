@@ -21,7 +21,7 @@ from .hessian import FactoredHessian, Hessian
 from .interior import interior_steps
 from .loop import Iterate
 from .newton import Limits, State, newton_steps
-from .outliers import has_huge_rows, second_opinions
+from .outliers import further_descents, has_huge_rows
 from .primal_dual import primal_dual_steps
 
 _SHARPENING = 4  # per stage: more leaves the next stage's start too far from its minimum
@@ -55,7 +55,7 @@ def _checked_stages(
     """Before a point passes for the last, look for a way down that huge rows may have hidden."""
     for now in _stages(objective, theta, accuracy, limits, width):
         is_last = now.gap <= accuracy or now.separable
-        for other, aim in second_opinions(objective, accuracy) if is_last else ():
+        for other, aim in further_descents(objective, accuracy) if is_last else ():
             for end in islice(_stages(other, now.theta, aim, limits, width), _RELAXED_STEPS):
                 if end.gap <= aim:
                     break

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.census import TALL, may_be_few
+from .._data.census import TALL, is_table_of_counts, may_be_few
+from .._data.coded import indicator_groups
 from .._data.columns import Columns
 from .._data.matrix import Array
 from .._data.moments import column_moments, varies
@@ -24,7 +25,6 @@ from .settings import Settings
 # choosing can resolve. Held-out rows must show them to be better by more than chance.
 _FREE_BY_EVIDENCE, _FREE_BY_VALIDATION, _CLEARLY_BETTER = 1e-6, 1e-12, 0.05
 _DOMINANT = 1e4  # times the median column's size; its square leaves the others eight digits
-_TABULATED = 1.5  # rows with the same features and other labels, as in a contingency table
 _SPREAD = 0.1  # of ordinary values, beside their size: a low guess, since it only has to be above 0
 _MOST_DIGITS = 140  # of a scale's exponent, so that its square times a strength is a float
 _CLASSES = 3  # the commonest, which choose for all
@@ -53,8 +53,8 @@ def resolve_penalty(
     scales: Any = column_scales(data) if any(settings.unitless) else 1.0
     if choose:
         l2 = _choose_l2(data, target, scales if settings.unitless[1] else 1.0, settings)
-        if not settings.fit_intercept and (is_constant := _constants(data)).any():
-            l2 = l2 * ~is_constant  # since they are the user's own intercept
+        if not settings.fit_intercept and (is_free := _own_intercept(data)).any():
+            l2 = l2 * ~is_free
     if columns and np.ndim(scales):
         scales = columns.widen(scales, fill=1.0)
     if columns and choose and np.ndim(l2):
@@ -97,23 +97,27 @@ def _choose_l2(data: Data, target: int, scales: Any, settings: Settings) -> Any:
     return strength * settings.loss.typical_curvature(noise)
 
 
-def _constants(data: Data) -> Array:
-    """Which columns have one value, other than 0."""
+def _own_intercept(data: Data) -> Array:
+    """The columns that do an intercept's work: any constants, or else a few levels' full set."""
     mean, std = (each[: data.rows.n_features] for each in (data.moments.mean, data.moments.std))
-    return ~varies(mean, std) & (mean != 0)
+    columns = ~varies(mean, std) & (mean != 0)
+    if not columns.any() and (groups := data.rows.groups or indicator_groups(mean, std)):
+        smallest = min(groups, key=lambda group: group.stop - group.start)
+        columns[smallest] = TALL * (smallest.stop - smallest.start) <= data.moments.n_rows
+    return columns
 
 
 def _without_dominance(data: Data, scales: Any, intercept: bool) -> tuple[Any, bool]:
     """The scales to choose by, and whether with an intercept, so that no column hides the rest.
 
     A strength that suits the other columns leaves a dominant one free, whatever its exact size.
-    Likewise a dominant mean, or a constant, is as good as an intercept.
+    Likewise a dominant mean is as good as an intercept.
     """
     mean, std = (each[: data.rows.n_features] for each in (data.moments.mean, data.moments.std))
     if not (in_use := varies(mean, std)).any():
         return scales, intercept
     most = _DOMINANT * np.median((std / scales)[in_use])
-    intercept = intercept or bool(_constants(data).any() or (abs(mean) / scales > most).any())
+    intercept = intercept or bool(_own_intercept(data).any() or (abs(mean) / scales > most).any())
     return np.maximum(scales, std / most), intercept
 
 
@@ -144,9 +148,8 @@ def _for_classes(
 ) -> Any:
     """Never 0, so that classes that can be separated have a minimum."""
     moments, loss = data.moments, settings.loss
-    # Weights may be counts. On rows that are few, only a table of counts is sure to have them so.
-    n = max(moments.n_rows, moments.total)
-    if is_tall(data) or (not may_be_few(n, data.rows) and data.census.repeats() >= _TABULATED):
+    n = moments.total if is_table_of_counts(data.rows, moments) else moments.n_rows
+    if is_tall(data) or not may_be_few(n, data.rows):
         # A few huge values must not bring a penalty on the ordinary ones.
         typical, ratios = typical_sizes(data)
         if not settings.unitless[1] or ratios.max() <= DOMINATED:

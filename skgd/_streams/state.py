@@ -86,7 +86,7 @@ class OnlineState:
         targets = tuple(replace(t, **mapped(t, *by_column)) for t in self.targets)
         own = mapped(self, "mean_error", "precision")
         census = self.census and self.census._replace(
-            **mapped(self.census, "low", "high", "density", "squares")
+            **mapped(self.census, "low", "high", "density", "nonzero", "squares")
         )
         return replace(self, moments=moments, census=census, targets=targets, **own)
 
