@@ -40,11 +40,12 @@ class Grid:
         scores, grown = np.nan_to_num(scores, nan=-np.inf).reshape(shape), False
         for axis, (name, values) in enumerate(self.values.items()):
             best = np.moveaxis(scores, axis, 0).reshape(len(values), -1).max(axis=1)
-            is_widest = values[0] > values[-1] * 10**most_decades
-            if name not in self.open or len(values) < 2 or is_widest:
+            if name not in self.open or len(values) < 2:
                 continue
             ratio = values[0] / values[1]
             factors = ratio ** np.arange(1, max(round(_EXTENSION / np.log10(ratio)), 1) + 1)
+            if np.log10(values[0] / values[-1] * factors[-1]).round() > most_decades:
+                continue
             if best[0] > best[1:].max():
                 self.values[name], grown = np.append(values[0] * factors[::-1], values), True
             elif best[-1] > best[:-1].max():

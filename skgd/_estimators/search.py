@@ -62,7 +62,7 @@ class Search(LinearModel):
     _model: ClassVar[Any]  # the estimator that a scorer is shown
     _own_scores: ClassVar[Any]  # the names of the scores that need no scorer
     _searched: ClassVar[str]  # unless the user says what to search
-    _decades: ClassVar[int] = 16  # beyond which a grid of strengths grows no more
+    _decades: ClassVar[int] = 16  # that a grid of strengths may grow to span
 
     alphas: Any = None
     l1s: Any = None

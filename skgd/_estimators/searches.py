@@ -98,7 +98,7 @@ class GDClassifierCV(Classification, Search):
     __module__ = "skgd"
 
     _model, _own_scores, _searched = GDClassifier, CLASS_SCORES, "l2"
-    _decades = 7  # since on separable classes, a weaker penalty always gains a little
+    _decades = 8  # since on separable classes, a weaker penalty always gains a little
 
     @property
     def _scoring(self) -> Any:
