@@ -12,6 +12,8 @@ from sklearn.feature_selection import SelectFromModel
 from untidy import exact_cost
 
 from skgd import GDRegressor
+from skgd._data.moments import column_moments, correlate
+from skgd._data.table import Table
 
 containers = pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 routes = pytest.mark.parametrize(
@@ -235,3 +237,12 @@ def test_twins_that_share_a_placeholder_hide_nothing(wine, options):
     alone, twins = (GDRegressor(**options).fit(Z, wine[1]) for Z in (X, np.c_[X, X[:, 0]]))
     assert twins.converged_
     assert twins.loss_curve_[-1] == pytest.approx(alone.loss_curve_[-1], rel=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_constant_has_no_spread_under_any_weights(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.standard_normal(100), np.tile([1, 0.1, 1.7e9], (100, 1))]
+    table = Table(X, X[:, :1], rng.random(100))
+    for moments in (column_moments(table), correlate(table)[0]):
+        assert moments.std[1:4].tolist() == [0, 0, 0]

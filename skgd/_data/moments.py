@@ -20,6 +20,7 @@ _FAR = 16
 # A column that varies by less than this share of its mean is constant as far as float64 goes:
 # the rounding of X w + b would be as large as any effect that the column could have.
 _CONSTANT = 8 * EPS
+_CANCELLED = 1e-13  # of a mean square: a variance under it is only the rounding of the sums
 _TINY, _HUGE = 1e-125, 1e125  # magnitudes whose squares can be summed well within float64
 _SUBNORMAL = 1e-290  # below this, a standard deviation has no usable reciprocal
 _NARROW = 16  # columns, up to which NumPy is slow along a row
@@ -186,7 +187,9 @@ def _column_moments(block: Block) -> Moments:
 
 
 def _std(mean_square: Array, mean: Array) -> Array:
-    return np.sqrt(np.maximum(mean_square - mean**2, 0))
+    """Exactly 0 for a constant, whose rounding would otherwise be scaled up to a column."""
+    variance = mean_square - mean**2
+    return np.sqrt(abs(variance) * (variance > _CANCELLED * mean_square))
 
 
 def cross_moments(block: Block) -> Moments:

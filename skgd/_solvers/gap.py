@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.matrix import EPS, Array, reciprocal
+from .._data.moments import is_far
 from .._data.root import with_root
 from .._data.source import Block
 from .._objective.losses import Loss
@@ -68,7 +69,7 @@ def drop_unresolved(theta: Array, cost: Any) -> Array:
 
 
 def check_on_rows(objective: Objective, penalty: Penalty, now: Iterate) -> tuple[Any, float]:
-    """J as `predict` would give it, and the gap that its rounding and constant columns have hidden.
+    """J of the coefficients, and the gap that `predict`'s rounding and constant columns hide.
 
     It takes a pass, but only if columns were left out as constant, or the coefficients are large
     enough for their rounding to matter. `penalty` is in the user's units.
@@ -84,22 +85,27 @@ def check_on_rows(objective: Objective, penalty: Penalty, now: Iterate) -> tuple
 
     params, inverse = scaling.to_user(now.theta), reciprocal(moments.std[constant])
 
+    coef, origin = params[..., :-1].T, scaling.center * is_far(moments.mean[:d], moments.std[:d])
+
     def of_block(block: Block) -> tuple[Array, ...]:
         X, y = block.X.as_float(), scaling.target(block.y[:, target])
-        eta = scaling.predictor(X @ params[..., :-1].T + params.T[-1])
-        eta += block.y[:, -1] if loss.has_offset else 0
+        offset = block.y[:, -1] if loss.has_offset else 0
+        eta = scaling.predictor(X @ coef + params.T[-1]) + offset
         values, derivative = loss.evaluate(y, eta)
-        value = block.total(values)
+        predicted = value = block.total(values)
+        if origin.any():  # whose products round away digits that the coefficients have
+            eta = scaling.predictor(X.shifted(origin) @ coef + (params.T[-1] + origin @ coef))
+            value = block.total(loss.value(y, eta + offset))
         Z = X.columns(constant).shifted(scaling.center[constant]).toarray() * inverse
         derivative = derivative.reshape(len(y), -1)
         weighted = block.weigh(derivative) / moments.total
         slopes, slope_variance = Z.T @ weighted, (Z**2).T @ weighted**2
         curvature, variance = block.total(Z**2) / moments.total, (weighted * derivative).sum(axis=0)
-        return value, slopes, slope_variance, curvature, variance
+        return np.array([value, predicted]), slopes, slope_variance, curvature, variance
 
-    value, slopes, slope_variance, curvature, variance = objective.data.rows.reduce(of_block)
-    cost = value / moments.total + objective.penalty.value(now.theta)
-    rise = (cost - now.cost) / (now.normaliser + loss.at_residual(_CLOSE_FIT))
+    values, slopes, slope_variance, curvature, variance = objective.data.rows.reduce(of_block)
+    cost, predicted = values / moments.total + objective.penalty.value(now.theta)
+    rise = (predicted - now.cost) / (now.normaliser + loss.at_residual(_CLOSE_FIT))
 
     # A score test of each constant column, against the penalty that its coefficient would meet.
     weakest = (
